@@ -1,0 +1,3 @@
+from memlog.cli import main
+
+main()

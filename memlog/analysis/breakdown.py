@@ -1,0 +1,66 @@
+"""What held the memory at one moment? The rows of a ledger add up to its total at that moment."""
+
+import polars as pl
+
+from memlog.analysis.ledgers import Ledgers
+from memlog.analysis.moments import state_at
+from memlog.errors import MemlogError
+from memlog.tables import LEDGER
+
+KEYS = ("op", "scope", "dtype", "shape", "tensor")
+UNATTRIBUTED = "(unattributed)"
+NO_SCOPE = "(no scope)"
+OTHER = "(other)"
+_SUMS = ("bytes", "count", "long_lived_bytes")
+
+
+def _key(by: str, depth: int | None) -> pl.Expr:
+    if by not in KEYS:
+        raise MemlogError(f"There is no breakdown by {by!r}. Choose from: {', '.join(KEYS)}.")
+    if depth is not None and (by != "scope" or depth < 1):
+        raise MemlogError("A depth is a number from 1 up, and goes with a breakdown by scope.")
+    op = pl.col("op")
+    if by == "tensor":
+        parts = op.fill_null(UNATTRIBUTED), pl.col("dtype") + pl.col("shape"), pl.format("@{}", "line")
+        return pl.concat_str(parts, separator=" ", ignore_nulls=True)
+    if by == "scope":
+        scope = pl.col("scope")
+        if depth:
+            scope = scope.str.split("/").list.head(min(depth, 1 << 20)).list.join("/")
+        return pl.when(op.is_null()).then(pl.lit(UNATTRIBUTED)).otherwise(scope.fill_null(NO_SCOPE))
+    return pl.col(by).fill_null(UNATTRIBUTED)
+
+
+def _fold(rows: pl.DataFrame, by: str, top: int) -> pl.DataFrame:
+    is_shown = pl.int_range(pl.len()).over(LEDGER) < min(top, rows.height)
+    hidden = rows.filter(~is_shown).group_by(LEDGER).agg(pl.lit(OTHER).alias(by), pl.col(_SUMS).sum())
+    return pl.concat([rows.filter(is_shown), hidden])
+
+
+def breakdown(ledgers: Ledgers, by: str, at: str, depth: int | None, top: int | None) -> pl.DataFrame:
+    key = _key(by, depth)
+    if top is not None and top < 1:
+        raise MemlogError("The number of rows to show must be 1 or more.")
+    moments = state_at(ledgers, at).select(*LEDGER, moment="line", total="live_bytes")
+    if moments.is_empty():
+        raise ledgers.explain_lack(f"a breakdown by {by}")
+    rows = (
+        ledgers.allocations.join(moments.lazy(), on=LEDGER)
+        .filter(
+            "tracked",
+            pl.col("line") <= pl.col("moment"),
+            pl.col("free_line").is_null() | (pl.col("free_line") > pl.col("moment")),
+        )
+        .group_by(*LEDGER, key.alias(by))
+        .agg(
+            pl.col("bytes").sum(),
+            count=pl.len().cast(pl.Int64),
+            long_lived_bytes=(pl.col("bytes") * pl.col("long_lived")).sum(),
+        )
+        .sort("bytes", by, descending=[True, False])
+        .collect()
+    )
+    if top is not None:
+        rows = _fold(rows, by, top)
+    order = moments.sort("total", *LEDGER, descending=[True, False, False]).select(LEDGER)
+    return order.join(rows, on=LEDGER, maintain_order="left_right")

@@ -1,0 +1,44 @@
+"""Finds a moment in each ledger: its peak, its end, a line of the log or a time."""
+
+import polars as pl
+import regex
+
+from memlog.analysis.ledgers import Ledgers
+from memlog.errors import MemlogError
+from memlog.tables import LEDGER
+
+PEAK = "peak"
+END = "end"
+_MOMENT = regex.compile(r"(?:line[: ]?)?(?P<line>[0-9]{1,18})|(?P<seconds>[0-9]*\.?[0-9]+) ?s?")
+_STATE = ("line", "time", "live_bytes", "live_count")
+
+
+def _has_happened(at: str) -> pl.Expr:
+    if at == END:
+        return pl.lit(True)
+    moment = _MOMENT.fullmatch(at)
+    if not moment:
+        raise MemlogError(
+            f"{at!r} is not a moment. Give `peak`, `end`, a time (`2.5s`) or a line (`line:4711`)."
+        )
+    if moment["line"]:
+        return pl.col("line") <= int(moment["line"])
+    return pl.col("time") <= float(moment["seconds"])
+
+
+def state_at(ledgers: Ledgers, at: str) -> pl.DataFrame:
+    """For each ledger with running totals, the `line`, `time` and totals of its last event up to `at`."""
+    events = ledgers.totals
+    if at == PEAK:
+        first_highest = pl.col(_STATE).get(pl.col("live_bytes").arg_max())
+        return events.group_by(LEDGER).agg(first_highest).collect()
+    happened = _has_happened(at)
+    if (
+        "time" in happened.meta.root_names()
+        and events.select(pl.col("time").count() < pl.len().clip(0, 1)).collect().item()
+    ):
+        raise MemlogError("This log has no timestamps. Give the moment as a line, such as `line:4711`.")
+    latest = events.filter(happened).group_by(LEDGER).agg(pl.col(_STATE).last())
+    # Before its first event a ledger holds nothing.
+    states = events.select(LEDGER).unique().join(latest, on=LEDGER, how="left")
+    return states.with_columns(pl.col("live_bytes", "live_count").fill_null(0)).collect()

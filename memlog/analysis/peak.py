@@ -1,0 +1,39 @@
+"""How high did each allocator's use go, and how far can that figure be trusted?"""
+
+import polars as pl
+
+from memlog.analysis.ledgers import Ledgers
+from memlog.analysis.moments import PEAK, state_at
+from memlog.tables import LEDGER, Coverage
+
+TOLERANCE = 0.001
+
+
+def _basis() -> pl.Expr:
+    computed, reported, coverage = pl.col("live_bytes"), pl.col("reported_peak_bytes"), pl.col("coverage")
+    is_complete = coverage == Coverage.COMPLETE.value
+    agrees = (computed - reported).abs() <= TOLERANCE * reported
+    rules = [
+        (computed.is_null() & reported.is_null(), "unknown"),
+        (computed.is_null(), "reported"),
+        # The allocator's figure stops where the log does, so it cannot vouch for the rest of the job.
+        (agrees & (coverage == Coverage.CUT_SHORT.value), "lower_bound"),
+        (agrees, "verified"),
+        (reported.is_not_null() & (is_complete | (computed > reported)), "mismatch"),
+        (is_complete, "reconstructed"),
+    ]
+    return pl.coalesce(*(pl.when(test).then(pl.lit(basis)) for test, basis in rules), pl.lit("lower_bound"))
+
+
+def peaks(ledgers: Ledgers, at: str = PEAK) -> pl.DataFrame:
+    """A row per ledger, largest first. `line`, `time` and the live totals describe the moment `at`."""
+    highest = state_at(ledgers, PEAK)
+    rows = ledgers.allocators.join(highest, on=LEDGER, how="left", maintain_order="left").select(
+        *LEDGER,
+        peak_bytes=pl.coalesce("live_bytes", "reported_peak_bytes"),
+        basis=_basis(),
+        reported_peak_bytes="reported_peak_bytes",
+    )
+    moment = highest if at == PEAK else state_at(ledgers, at)
+    rows = rows.join(moment, on=LEDGER, how="left", maintain_order="left")
+    return rows.sort("peak_bytes", descending=True, nulls_last=True, maintain_order=True)

@@ -1,0 +1,59 @@
+"""The command line: its commands, and the one place where errors become messages."""
+
+import logging
+from collections.abc import Callable
+from functools import wraps
+from typing import Annotated
+
+import typer
+
+from memlog._version import __version__
+from memlog.commands import live, parse, peak, runs, timeline
+from memlog.errors import MemlogError
+from memlog.rendering.console import NoticeHandler, report_error
+
+BAD_INPUT = 2
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"memlog {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _start(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """True peak memory, by op, from TensorFlow's logs.
+
+    Start with `memlog parse err.txt`, then `memlog peak --by op`.
+    """
+
+
+def _with_error_messages(command: Callable[..., None]) -> Callable[..., None]:
+    @wraps(command)
+    def guarded(**arguments: object) -> None:
+        notices, handler = logging.getLogger("memlog"), NoticeHandler()
+        notices.addHandler(handler)
+        try:
+            command(**arguments)
+        except MemlogError as error:
+            report_error(str(error))
+            raise typer.Exit(BAD_INPUT) from None
+        finally:
+            notices.removeHandler(handler)
+
+    return guarded
+
+
+for _command in parse.parse, peak.peak, live.live, timeline.timeline, runs.runs:
+    app.command()(_with_error_messages(_command))
+
+
+def main() -> None:
+    app(prog_name="memlog")

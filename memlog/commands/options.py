@@ -1,0 +1,40 @@
+"""Arguments and options that several commands share."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+    CSV = "csv"
+    MARKDOWN = "markdown"
+
+
+class Key(StrEnum):
+    OP = "op"
+    SCOPE = "scope"
+    DTYPE = "dtype"
+    SHAPE = "shape"
+    TENSOR = "tensor"
+
+
+ROWS_ON_SCREEN = 20
+
+RunArgument = Annotated[
+    str | None, typer.Argument(help="A run's name or a log's path. By default, the run parsed last.")
+]
+DataOption = Annotated[
+    Path | None, typer.Option("--data", help="The store. By default $MEMLOG_DATA, or else ./memlog-data.")
+]
+FormatOption = Annotated[Format, typer.Option("--format", help="How to print the rows.")]
+AllocatorOption = Annotated[str | None, typer.Option("--allocator", help="Only this allocator.")]
+ByOption = Annotated[Key | None, typer.Option("--by", help="Break the memory down by this.")]
+DepthOption = Annotated[int | None, typer.Option("--depth", help="With --by scope: levels of scope to keep.")]
+TopOption = Annotated[
+    int | None,
+    typer.Option("--top", help=f"Fold all but this many rows into (other). A table shows {ROWS_ON_SCREEN}."),
+]

@@ -1,0 +1,47 @@
+from typing import Annotated
+
+import typer
+
+from memlog.commands import options
+from memlog.commands.options import Format
+
+
+def peak(
+    run: options.RunArgument = None,
+    by: options.ByOption = None,
+    depth: options.DepthOption = None,
+    top: options.TopOption = None,
+    allocator: options.AllocatorOption = None,
+    at: Annotated[
+        str, typer.Option(help="Another moment: end, a time (2.5s) or a line (line:4711).")
+    ] = "peak",
+    format: options.FormatOption = Format.TABLE,
+    data: options.DataOption = None,
+) -> None:
+    """Show each allocator's peak, and with --by what held the memory then."""
+    from memlog.commands import shared
+    from memlog.rendering import console, screens
+
+    opened = shared.open_run(run, data)
+    if by is None:
+        peaks = rows = opened.peak(allocator=allocator, at=at, depth=depth, top=top)
+    else:
+        peaks = opened.peak(allocator=allocator, at=at)
+        rows = opened.peak(
+            by.value, allocator=allocator, at=at, depth=depth, top=shared.rows_to_show(top, format)
+        )
+    if format is Format.TABLE:
+        screen = console.results()
+        for index, row in enumerate(peaks.rows(named=True)):
+            screen.line(min(index, 1))
+            screen.print(
+                screens.peak_heading(row, peaks["process"].n_unique() > 1, None if at == "peak" else at)
+            )
+            held = rows.filter(process=row["process"], allocator=row["allocator"])
+            if by and held.height:
+                screen.print("", screens.breakdown_table(held, by.value))
+    else:
+        shared.print_rows(rows, format)
+    shared.print_caveats(opened, peaks)
+    if by:
+        shared.explain_breakdown(rows, by.value)

@@ -1,0 +1,18 @@
+import memlog
+from memlog.commands import options
+from memlog.commands.options import Format
+
+
+def runs(format: options.FormatOption = Format.TABLE, data: options.DataOption = None) -> None:
+    """List the stored runs, the one parsed last at the end."""
+    from memlog.commands import shared
+    from memlog.rendering import console
+
+    rows = memlog.runs(data=data)
+    if format is not Format.TABLE:
+        shared.print_rows(rows, format)
+    elif rows.is_empty():
+        console.note("There are no runs yet. Start with `memlog parse LOG`.")
+    else:
+        parsed = rows["parsed_at"].str.head(16).str.replace("T", " ") + " UTC"
+        shared.print_rows(rows.with_columns(parsed).drop("parsers"), format)

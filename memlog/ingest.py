@@ -1,0 +1,150 @@
+"""The pipeline from a log's bytes to its tables: reading, parsers, ledger."""
+
+import shutil
+import sys
+from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from memlog import tables
+from memlog.advice import HOW_TO_RECORD
+from memlog.errors import NotALogError
+from memlog.ledger.ledger import Ledger
+from memlog.ledger.script import Script, write_scripts
+from memlog.parsers.declaration import Parser
+from memlog.parsers.engine import Engine, Parsed
+from memlog.parsers.prefix import PREFIX_START
+from memlog.reading import lines
+from memlog.reading.lines import Batch, read_batches
+from memlog.reading.source import Source
+from memlog.reading.text import Text
+from memlog.store.parts import PartWriter
+
+_EXCERPT_CHARACTERS = 500
+_TENSORFLOW_LINE = r"\.(?:cc|h):[0-9]+\] |(?i:tensorflow):"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    parsers: list[str]
+    counts: dict[str, int]
+    warnings: list[str]
+
+
+_Prepared = tuple[Batch, Parsed, list[Script]]
+
+
+@contextmanager
+def _quick_thread_switches() -> Iterator[None]:
+    """By default each return from polars would wait 5 ms for the ledger to give up the interpreter."""
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(min(usual, 0.0001))
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(usual)
+
+
+def _prepare(text: Text, engine: Engine) -> Iterator[_Prepared]:
+    for batch in read_batches(text):
+        parsed = engine.parse(batch.lines)
+        yield batch, parsed, list(write_scripts(parsed.records))
+
+
+def _one_ahead(batches: Iterator[_Prepared]) -> Generator[_Prepared]:
+    """Lets polars parse the next batch while the ledger, which is plain Python, works on this one."""
+    with ThreadPoolExecutor(1) as worker:
+        upcoming = worker.submit(next, batches, None)
+        while (batch := upcoming.result()) is not None:
+            upcoming = worker.submit(next, batches, None)
+            yield batch
+
+
+def _problems(batch: Batch, parsed: Parsed, from_ledger: pl.DataFrame) -> pl.DataFrame:
+    overlong = f"line over {lines.MAX_LINE_BYTES >> 20} MiB", pl.Series(batch.overlong, dtype=pl.Int64)
+    found = [
+        pl.DataFrame({"line": numbers}).with_columns(reason=pl.lit(reason))
+        for reason, numbers in (*parsed.malformed, overlong)
+        if len(numbers)
+    ]
+    problems = pl.concat([from_ledger, *found]).sort("line")
+    if problems.is_empty():
+        return tables.PROBLEMS.to_frame()
+    problems = problems.join(batch.lines, on="line", how="left", maintain_order="left")
+    return problems.with_columns(pl.col("text").str.head(_EXCERPT_CHARACTERS))
+
+
+def _ends_mid_line(batch: Batch, parsed: Parsed, problems: pl.DataFrame) -> bool:
+    """A last line that merely lacks its line end, and is whole, does not count."""
+    if not batch.unterminated:
+        return False
+    is_fragment = not parsed.records and batch.lines["text"].str.contains(PREFIX_START).any()
+    return is_fragment or problems["text"].is_not_null().any()
+
+
+def _nothing_found(source: Source, text: Text, from_tensorflow: bool, problem: str | None) -> NotALogError:
+    if problem:
+        cause = f"has no memory line that can be used. The first that comes close is {problem}"
+    elif text.looks_binary:
+        return NotALogError(
+            f"{source.label} is a binary file. Give memlog the job's standard error, as text."
+        )
+    elif from_tensorflow:
+        cause = "is a TensorFlow log without memory lines: allocation tracing was off."
+    else:
+        cause = "is not a TensorFlow memory log: no parser recognises any of its lines."
+    if source.damage:
+        cause += f" It is also a damaged archive ({source.damage})."
+    return NotALogError(f"{source.label} {cause}\n\n{HOW_TO_RECORD}")
+
+
+def ingest(source: Source, parsers: Sequence[Parser], directory: Path) -> Outcome:
+    """Writes the log's tables into `directory`."""
+    text, engine = Text(source, lines.BATCH_BYTES), Engine(parsers)
+    scratch = directory / "scratch"
+    ledger, writer = Ledger(scratch), PartWriter(directory)
+    line_count, from_tensorflow, first_problem = 0, False, None
+    unterminated = cut = False
+    with _quick_thread_switches(), closing(_one_ahead(_prepare(text, engine))) as batches:
+        for batch, parsed, scripts in batches:
+            ledger.apply(scripts)
+            problems = _problems(batch, parsed, ledger.take_problems())
+            writer.add("problems", problems)
+            line_count += batch.lines.height
+            unterminated, cut = batch.unterminated, _ends_mid_line(batch, parsed, problems)
+            from_tensorflow = from_tensorflow or batch.lines["text"].str.contains(_TENSORFLOW_LINE).any()
+            if problems.height and not first_problem:
+                first_problem = "line {}, a {}:\n\n  {}".format(*problems.row(0))
+
+    ledger.finish()
+    writer.add("problems", ledger.take_problems().with_columns(text=None))
+    for table, frame in ledger.tables(line_count):
+        writer.add(table, frame)
+    still_running = ledger.ends_while_running()
+    cut = cut or bool(source.damage) or (unterminated and still_running)
+    writer.add("allocators", ledger.allocators(cut))
+    shutil.rmtree(scratch, ignore_errors=True)
+    if not writer.rows["allocators"]:
+        raise _nothing_found(source, text, from_tensorflow, first_problem)
+    writer.close()
+
+    warnings = []
+    if ledger.lacks_start():
+        warnings.append(
+            "The log is cut at the start: blocks allocated before it are missing, or counted late."
+        )
+    if source.damage:
+        warnings.append(f"The log is cut at the end: its archive is truncated or damaged ({source.damage}).")
+    elif cut:
+        warnings.append("The log is cut at the end, in the middle of a line: a later peak may be missing.")
+    elif still_running:
+        warnings.append(
+            "The log ends while the job still holds its memory. If it was cut, or is still being written, "
+            "a later peak may be missing."
+        )
+    used = [parser.name for parser in parsers if engine.records_by_parser[parser.name]]
+    return Outcome(used, {"lines": line_count, **writer.rows}, warnings)

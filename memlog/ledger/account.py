@@ -1,0 +1,94 @@
+"""Everything known about one allocator of one process, and how far it can be trusted."""
+
+from dataclasses import dataclass
+
+from memlog.ledger import conventions
+from memlog.ledger.address_map import Regions
+from memlog.ledger.owned import OwnedBlocks
+from memlog.ledger.pool import Pool
+from memlog.ledger.problems import Problems
+from memlog.tables import Coverage
+
+_RECORDS_ONLY = (
+    "The log has tensor records and no allocator lines for it. Eager ops, XLA programs and scratch space "
+    "write no allocation records, and they can hold most of the memory."
+)
+
+
+@dataclass(frozen=True)
+class Assessment:
+    coverage: Coverage
+    notes: list[str]
+    reported_peak: int | None
+    lacks_start: bool
+
+
+class Account:
+    def __init__(self, name: str, regions: Regions, log: Problems) -> None:
+        self.name = name
+        self.wrapped = name == conventions.WRAPPED_POOL
+        self.owned = OwnedBlocks(log)
+        self.pool = Pool(regions, self.owned, log, self.wrapped)
+        self.created = False  # whether the log shows the pool being set up
+        self.traced = False  # whether the pool writes allocation lines
+        self.reported_peak: int | None = None
+
+    @property
+    def counts_owned_blocks(self) -> bool:
+        return not (self.wrapped and self.traced)
+
+    def assess(self) -> Assessment | None:
+        """None if there is nothing to say about this allocator."""
+        if self.traced:
+            gaps = self._gaps()
+            coverage, notes = Coverage.PARTIAL if gaps else Coverage.COMPLETE, gaps + self._remarks()
+        elif self.owned.count:
+            coverage, notes = Coverage.PARTIAL, [_RECORDS_ONLY]
+        elif self.reported_peak is not None:
+            coverage, notes = Coverage.NONE, ["The log has the allocator's own peak, and no allocations."]
+        elif self.owned.without_id:
+            coverage, notes = Coverage.UNPAIRED, ["Its records have no ids, so no free can be paired."]
+        elif self.owned.unmatched_frees:
+            coverage, notes = Coverage.UNPAIRED, ["The log has its frees, and none of its allocations."]
+        else:
+            return None
+        return Assessment(coverage, notes, self.reported_peak, self._lacks_start())
+
+    def _unseen_allocations(self) -> int:
+        return self.pool.unmatched_frees + (self.owned.count if self.counts_owned_blocks else 0)
+
+    def _lacks_start(self) -> bool:
+        if not self.traced:
+            return self.owned.lacks_start
+        return not self.created and bool(self.pool.pairing.id_offset > 0 or self._unseen_allocations())
+
+    def _gaps(self) -> list[str]:
+        pool, gaps = self.pool, []
+        if self._lacks_start():
+            gaps.append("Its first allocations are not in the log.")
+        elif unseen := self._unseen_allocations():
+            gaps.append(f"Allocator lines are missing for {unseen:,} of its allocations.")
+        if pool.missing_frees:
+            gaps.append(
+                f"Allocator lines are missing for {pool.missing_frees:,} of its frees. "
+                "Such a block counts until its memory is used again."
+            )
+        if not pool.has_addresses:
+            gaps.append(
+                "Its allocator lines have no addresses, so a block without a tensor record counts at its "
+                "requested size, and may have been larger."
+            )
+        elif pool.unsized and not self._lacks_start():
+            gaps.append("Its `Allocated memory at` lines are missing, so some blocks may have been larger.")
+        return gaps
+
+    def _remarks(self) -> list[str]:
+        remarks = []
+        if self.wrapped:
+            remarks.append("Blocks under 256 KiB bypass it. Like TensorFlow's counter, this leaves them out.")
+        if self.pool.pairing.blind_guesses > self.pool.pairing.count / 4:
+            remarks.append(
+                "Many of its frees have no id and were paired by size, so a chunk's size or name can be "
+                "wrong. TensorFlow's log_memory=2 setting gives the ids."
+            )
+        return remarks

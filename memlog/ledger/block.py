@@ -1,0 +1,39 @@
+"""One block of memory, while the ledger is still learning about it."""
+
+from dataclasses import dataclass
+
+GRANULE = 256
+
+
+def rounded(requested: int) -> int:
+    return -(-requested // GRANULE) * GRANULE
+
+
+@dataclass(slots=True, eq=False)
+class Block:
+    line: int
+    time: float | None
+    thread: int | None
+    requested: int
+    size: int
+    address: int = 0  # 0 where the log gives none
+    serial: int = 0  # how many blocks its ledger had when it was allocated...
+    free_serial: int | None = None  # ...and when it was freed
+    free_line: int | None = None
+    free_time: float | None = None
+    seen_live: int = 0  # the last line at which the pool's layout showed it to be live
+    tracked: bool = True  # whether its free could be recognised
+
+    id: int = 0  # TensorFlow's allocation id, 0 if unknown
+    stated: bool = False  # whether a record gave the id and the size; otherwise both are inferred
+
+    op: str | None = None
+    allocated_by: str | None = None  # set only once `op` is a reader's name
+    provisional_name: bool = True
+    dtype: str | None = None
+    shape: str | None = None
+    step: int | None = None
+    variable: bool = False
+
+    def end_at(self, line: int | None, time: float | None, serial: int | None) -> None:
+        self.free_line, self.free_time, self.free_serial = line, time, serial

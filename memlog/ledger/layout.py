@@ -1,0 +1,106 @@
+"""Follows where a pool's blocks lie, to work out what its lines leave out.
+
+BFC rounds a request up to 256 bytes and takes the smallest free chunk that fits, the lowest among equals.
+It splits that chunk only if it is at least twice the request, or if 128 MiB would be left. Otherwise the
+caller gets all of it. Free neighbours merge. Each address is therefore evidence: of a chunk's size, and
+of which block an anonymous free ended.
+"""
+
+from collections.abc import Callable
+
+from memlog.ledger.address_map import AddressMap, Regions
+from memlog.ledger.block import Block, rounded
+from memlog.ledger.pairing import Pairing
+
+_ALWAYS_SPLIT = 128 << 20
+# A free is logged before it happens, so one this few lines back may not have happened yet.
+_RACE_LINES = 10
+# How many freed blocks a search for a live neighbour steps over.
+_SEARCH_LIMIT = 64
+
+
+def _split_threshold(needed: int) -> int:
+    return needed + min(needed, _ALWAYS_SPLIT)
+
+
+class Layout:
+    """A freed block stays in the map until it is in the way, since its free may have been a wrong guess."""
+
+    def __init__(
+        self, regions: Regions, pairing: Pairing, proved_gone: Callable[[Block, Block], None]
+    ) -> None:
+        self.blocks = AddressMap()
+        self._regions = regions
+        self._pairing = pairing
+        self._proved_gone = proved_gone
+
+    def place(self, block: Block) -> bool:
+        """Sizes a new block and corrects its neighbours. False if no known region holds it."""
+        start, needed = block.address, block.size
+        below, above, covered = self.blocks.overwrite(block)
+        for old in covered:
+            if old.free_line is not None:
+                self._pairing.confirm(old)
+        for old in covered:
+            if old.free_line is None:
+                self._proved_gone(old, block)
+
+        region = self._regions.holding(start)
+        if below and not (region and region[0] == start):
+            self._check_predecessor(below, block)
+        if self._pairing.recent_blind:
+            self._check_coin_tosses(block)
+
+        end = limit = start + _split_threshold(needed)
+        while above and above.address < limit:
+            if above.free_line is None:
+                end = above.address
+                break
+            above = self.blocks.around(above.address)[1]
+        if region and region[1] < end:
+            end = region[1]
+        if start + needed < end < limit:
+            block.size = end - start
+        return region is not None
+
+    def _check_predecessor(self, below: Block | None, block: Block) -> None:
+        """A new block starts exactly where a live one ends."""
+        for _ in range(_SEARCH_LIMIT // 8):
+            if below is None or below.free_line is None:
+                break
+            if below.address + below.size == block.address and self._pairing.overturn(below):
+                break
+            if below.free_line > block.line - _RACE_LINES:
+                return
+            below = self.blocks.around(below.address)[0]
+        if below is None or below.free_line is not None or below.stated:
+            return
+        distance = block.address - below.address
+        if distance == below.size:
+            below.seen_live = block.line
+        elif rounded(below.requested) <= distance < _split_threshold(rounded(below.requested)):
+            below.size = distance
+
+    def _check_coin_tosses(self, block: Block) -> None:
+        """A guess is wrong if it leaves a hole that the allocator would have chosen for this block."""
+        for guess in self._pairing.open_coin_tosses():
+            chosen, hole = self._hole(block.address), self._hole(guess.address)
+            if chosen and hole and hole[0] >= block.size and hole < chosen and self._pairing.overturn(guess):
+                guess.seen_live = block.line
+
+    def _hole(self, address: int) -> tuple[int, int] | None:
+        """The size and start of the free chunk that would hold `address`, if its own block were free."""
+        region = self._regions.holding(address)
+        if not region:
+            return None
+        start, end = region
+        below, above = self.blocks.around(address)
+        for _ in range(_SEARCH_LIMIT):
+            if below and below.free_line is not None and below.address >= start:
+                below = self.blocks.around(below.address)[0]
+            elif above and above.free_line is not None and above.address < end:
+                above = self.blocks.around(above.address)[1]
+            else:
+                start = max(start, below.address + below.size) if below else start
+                return (min(end, above.address) if above else end) - start, start
+        return None

@@ -1,0 +1,78 @@
+"""Decides which op a block is named after. docs/accounting.md lists the rules."""
+
+from collections import defaultdict, deque
+
+from memlog.ledger import conventions
+from memlog.ledger.block import Block
+
+
+class Namer:
+    """Follows what each thread of one process is running. Lines without a thread id count as one thread."""
+
+    def __init__(self) -> None:
+        self._running: dict[int | None, str] = {}
+        self._call: str | None = None
+        self._calling_thread: int | None = None
+        # Tensors made outside any kernel since the thread's last op, and whether each is on a device.
+        self._inputs: dict[int | None, deque[tuple[Block, bool]]] = defaultdict(lambda: deque(maxlen=16))
+
+    def op_dispatched(self, thread: int | None, op: str) -> None:
+        # An op's inputs are converted and copied to the device before its line is written.
+        inputs = self._inputs.pop(thread, ())
+        for index, (block, on_device) in enumerate(reversed(inputs)):
+            if block.free_line is None and (on_device or (index < 2 and op == conventions.HOST_ARRAY_OP)):
+                block.op = op
+        self._running[thread] = op
+        if conventions.is_function_call(op):
+            self._call, self._calling_thread = op, thread
+        elif thread == self._calling_thread:
+            self._call = None
+
+    def call_returned(self, thread: int | None, op: str) -> None:
+        if self._running.get(thread) == op:
+            del self._running[thread]
+        if self._call == op:
+            self._call = None
+
+    def allocated(self, block: Block) -> None:
+        op = block.op = self._running.get(block.thread) or self._call
+        block.provisional_name = op is None or op == self._call
+
+    def recorded(self, block: Block, allocator: str, op: str | None, step: int | None) -> None:
+        if op == conventions.CONSTANT_KERNEL:
+            # Constants are built as a graph is prepared, whatever the thread ran before.
+            block.op, block.provisional_name = self._call, True
+        elif op is None or op == conventions.UNKNOWN_KERNEL or op == conventions.HOST_ARRAY_OPERATION:
+            if not block.provisional_name or block.op is None:
+                self._inputs[block.thread].append((block, allocator.startswith(conventions.DEVICE_PREFIX)))
+            if op == conventions.HOST_ARRAY_OPERATION:
+                block.op = op
+        else:
+            block.op, block.provisional_name, block.step = op, False, step
+            # A thread that runs a graph has finished its eager op.
+            if step is not None and self._running.get(block.thread, op) not in (op, self._call):
+                del self._running[block.thread]
+
+
+def _reader_rank(op: str) -> tuple[bool, bool, str]:
+    """A layer's name says most. The rest of the order only makes the choice the same in every run."""
+    return conventions.is_training_op(op), op.count("/") < 2, op
+
+
+def name_after_output(block: Block, op: str, step: int | None, is_read: bool) -> bool:
+    """Applies an op's output to the block's name. True if the block is now a variable named after it."""
+    # In a Session, the node that is the variable outputs what an initializer made in an earlier step.
+    outlived_initializer = (
+        step != block.step and block.step is not None and conventions.is_initializer(block.op or "")
+    )
+    if block.variable:
+        if not (is_read and _reader_rank(op) < _reader_rank(block.op or "")):
+            return False
+    elif is_read or outlived_initializer:
+        block.allocated_by, block.variable = block.op, True
+    elif block.provisional_name:
+        block.step = step
+    else:
+        return False
+    block.op, block.provisional_name = op, False
+    return block.variable

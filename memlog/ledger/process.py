@@ -1,0 +1,150 @@
+"""Applies one process's records to its allocators. Each method takes one kind of record."""
+
+from memlog.ledger import conventions
+from memlog.ledger.account import Account
+from memlog.ledger.address_map import Regions
+from memlog.ledger.block import Block
+from memlog.ledger.naming import Namer, name_after_output
+from memlog.ledger.problems import Problems
+from memlog.ledger.rhythm import Rhythm
+
+
+class _Accounts(dict[str, Account]):
+    def __init__(self, regions: Regions, log: Problems) -> None:
+        self._regions, self._log = regions, log
+
+    def __missing__(self, name: str) -> Account:
+        account = self[name] = Account(name, self._regions, self._log)
+        return account
+
+
+class Process:
+    def __init__(self, name: str, log: Problems) -> None:
+        self.name = name
+        self._regions = Regions()
+        self.accounts = _Accounts(self._regions, log)
+        self.rhythm = Rhythm()
+        self._namer = Namer()
+
+    def region_added(self, address: int, end_address: int) -> None:
+        self._regions.add(address, end_address)
+
+    def region_released(self, address: int) -> None:
+        self._regions.release(address)
+
+    def reported_peak(self, allocator: str, size: int) -> None:
+        account = self.accounts[allocator]
+        # The figure falls again when the job calls reset_memory_stats.
+        account.reported_peak = max(size, account.reported_peak or 0)
+
+    def requested(self, line: int, time: float | None, thread: int | None, allocator: str, size: int) -> None:
+        account = self.accounts[allocator]
+        account.traced = True
+        if block := account.pool.requested(line, time, thread, size):
+            self._namer.allocated(block)
+
+    def granted(
+        self, line: int, time: float | None, thread: int | None, allocator: str, size: int, address: int
+    ) -> None:
+        account = self.accounts[allocator]
+        account.traced = True
+        if block := account.pool.granted(line, time, thread, size, address):
+            self._namer.allocated(block)
+
+    def refused(self, allocator: str, size: int) -> None:
+        self.accounts[allocator].pool.refused(size)
+
+    def returned(self, line: int, time: float | None, thread: int | None, allocator: str, size: int) -> None:
+        account = self.accounts[allocator]
+        account.traced = True
+        account.pool.returned(line, time, thread, size)
+
+    def allocation_recorded(
+        self,
+        line: int,
+        time: float | None,
+        thread: int | None,
+        allocator: str,
+        requested: int,
+        size: int | None,
+        block_id: int | None,
+        address: int | None,
+        op: str | None,
+        step: int | None,
+        dtype: str | None,
+        shape: str | None,
+    ) -> None:
+        account = self.accounts[allocator]
+        block = account.pool.described(requested, size, block_id, address or 0) if account.traced else None
+        if block is None:
+            if account.wrapped and account.traced:
+                return
+            block = Block(line, time, thread, requested, size or requested, address or 0, id=block_id or 0)
+            account.owned.allocated(block)
+            self._namer.allocated(block)
+        block.dtype, block.shape = dtype, shape
+        self._namer.recorded(block, allocator, op, step)
+
+    def output_recorded(
+        self,
+        line: int,
+        allocator: str,
+        requested: int,
+        size: int | None,
+        block_id: int,
+        address: int | None,
+        op: str,
+        step: int | None,
+        dtype: str | None,
+        shape: str | None,
+        is_read: bool,
+    ) -> None:
+        account = self.accounts[allocator]
+        block = account.pool.described(requested, size, block_id, address or 0) if account.traced else None
+        if block is None:
+            if account.wrapped and account.traced:
+                return
+            block = Block(line, None, None, requested, size or requested, address or 0, id=block_id)
+            block = account.owned.sighted(block)
+        if name_after_output(block, op, step, is_read) or block.dtype is None:
+            block.dtype, block.shape = dtype, shape
+
+    def tensor_freed(
+        self, line: int, time: float | None, thread: int | None, allocator: str, block_id: int | None
+    ) -> None:
+        account = self.accounts[allocator]
+        if account.traced:
+            account.pool.announce_free(line, thread, block_id or 0)
+        elif account.wrapped and account.created:
+            account.owned.free_if_known(block_id or 0, line, time)
+        else:
+            account.owned.freed(line, time, block_id)
+
+    def raw_freed(
+        self,
+        line: int,
+        time: float | None,
+        thread: int | None,
+        allocator: str,
+        block_id: int | None,
+        op: str | None,
+        deferred: bool | None,
+    ) -> None:
+        account = self.accounts[allocator]
+        if account.traced:
+            account.pool.announce_raw_free(thread, block_id or 0)
+        else:
+            account.owned.raw_freed(line, time, block_id, op, bool(deferred))
+
+    def op_dispatched(self, line: int, thread: int | None, op: str) -> None:
+        self._namer.op_dispatched(thread, op)
+        if conventions.is_input_fetch(op):
+            self.rhythm.fetches.append(line)
+        elif conventions.is_step_call(op):
+            self.rhythm.calls.append(line)
+
+    def call_returned(self, thread: int | None, op: str) -> None:
+        self._namer.call_returned(thread, op)
+
+    def step_started(self, line: int) -> None:
+        self.rhythm.calls.append(line)

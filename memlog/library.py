@@ -1,0 +1,152 @@
+"""Parses logs into the store, and finds the runs that are there."""
+
+import logging
+import os
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+
+import polars as pl
+
+from memlog._version import __version__
+from memlog.errors import MemlogError
+from memlog.parsers.registry import select_parsers
+from memlog.reading.source import STANDARD_INPUT, Progress, open_source
+from memlog.run import Run
+from memlog.store.manifest import Manifest
+from memlog.store.names import name_for
+from memlog.store.origin import Origin
+from memlog.store.store import Store
+
+PathLike = str | os.PathLike[str]
+
+_RUNS = pl.Schema(
+    {
+        "run": pl.String,
+        "parsers": pl.String,
+        "lines": pl.Int64,
+        "events": pl.Int64,
+        "problems": pl.Int64,
+        "parsed_at": pl.String,
+        "source": pl.String,
+    }
+)
+_notices = logging.getLogger("memlog")
+
+
+def parse(
+    path: PathLike,
+    *,
+    name: str | None = None,
+    data: PathLike | None = None,
+    parsers: Sequence[str] = (),
+    replace: bool = False,
+    progress: Progress | None = None,
+) -> Run:
+    """Parses a log ("-" is standard input) and stores it as a run.
+
+    `data` is the store: by default `$MEMLOG_DATA`, or else `memlog-data`. `parsers` restricts which formats
+    are read. `replace` lets `name` be taken from another log's run. `progress` is called with the bytes read
+    so far and the file's size, or None for a pipe.
+    """
+    from memlog.ingest import ingest  # a command that only reads a run starts sooner without the ledger
+
+    log, store = Path(path), Store(data)
+    parsers = [parsers] if isinstance(parsers, str) else list(parsers)
+    chosen = select_parsers(parsers)
+    is_standard_input = str(log) == STANDARD_INPUT
+    origin = None if is_standard_input else Origin.of(log)
+    if name is not None:
+        store.require_available(name, origin, replace)
+    try:
+        with open_source(log, progress) as source, store.draft() as draft:
+            outcome = ingest(source, chosen, draft)
+            Manifest(
+                memlog_version=__version__,
+                parsed_at=datetime.now(UTC).isoformat(timespec="microseconds"),
+                source=origin.path if origin else source.label,
+                origin=origin,
+                forced_parsers=parsers,
+                parsers=outcome.parsers,
+                counts=outcome.counts,
+                warnings=outcome.warnings,
+            ).write(draft)
+            with store.locked():
+                stem = "stdin" if is_standard_input else name_for(log)
+                name = _claim_name(store, name, stem, origin, replace)
+                store.publish(draft, name)
+                return Run(name, store.directory / name)
+    except OSError as error:
+        raise MemlogError(
+            f"The store {store.directory} cannot be written: {error.strerror or error}. "
+            "Choose another with --data or MEMLOG_DATA."
+        ) from error
+
+
+def _claim_name(store: Store, name: str | None, stem: str, origin: Origin | None, replace: bool) -> str:
+    if name is not None:
+        store.require_available(name, origin, replace)
+    elif (name := store.name_of(origin, stem)) != stem and not store.folder_of(name):
+        _notices.warning("The name %r belongs to another log, so this run is %r.", stem, name)
+    stored = store.manifest_of(name)
+    if not replace and stored and stored.origin and origin and not stored.origin.is_start_of(origin):
+        kept = store.set_aside(name)
+        _notices.warning(
+            "%s has been overwritten since it was parsed. Its earlier run is now %r.", origin.path, kept
+        )
+    return name
+
+
+def open(
+    run: PathLike | None = None, *, data: PathLike | None = None, progress: Progress | None = None
+) -> Run:
+    """Opens a run by its name or its log's path, or else the run that was parsed last.
+
+    A log is parsed if it has no run yet, or has changed since.
+    """
+    store = Store(data)
+    if run is None:
+        if (stored := runs(data=data)).is_empty():
+            raise MemlogError(f"There are no runs in {store.directory}. Start with `memlog parse LOG`.")
+        return _open_stored(store, stored["run"][-1])
+    text = os.fspath(run)
+    if store.folder_of(text) and not os.path.isfile(text):  # noqa: PTH113 - never raises
+        return _open_stored(store, text)
+    if text != STANDARD_INPUT and not os.path.exists(text):  # noqa: PTH110 - never raises
+        raise MemlogError(
+            f"{text}: no such file, and no such run in {store.directory}. `memlog runs` lists them."
+        )
+    if origin := Origin.of(Path(text)):
+        for name in store.names():
+            manifest = store.manifest_of(name)
+            current = manifest and (manifest.origin, manifest.memlog_version) == (origin, __version__)
+            if current and manifest and not manifest.forced_parsers:
+                return _open_stored(store, name)
+    return parse(text, data=data, progress=progress)
+
+
+def _open_stored(store: Store, name: str) -> Run:
+    manifest = store.manifest_of(name)
+    if manifest and manifest.origin and Origin.of(Path(manifest.source)) not in (None, manifest.origin):
+        _notices.warning("%s has changed since the run %r was parsed from it.", manifest.source, name)
+    return Run(name, store.folder_of(name) or store.directory / name)
+
+
+def runs(*, data: PathLike | None = None) -> pl.DataFrame:
+    """A row per stored run, the one parsed last at the end."""
+    store = Store(data)
+    return describe(store, store.names()).sort("parsed_at", maintain_order=True)
+
+
+def describe(store: Store, names: Sequence[str]) -> pl.DataFrame:
+    rows = []
+    for name in names:
+        try:
+            found = Manifest.read(store.folder_of(name) or store.directory / name)
+        except MemlogError as error:
+            _notices.warning("%s", error)
+            continue
+        counts = (found.counts[what] for what in ("lines", "events", "problems"))
+        source = os.fsencode(found.source).decode(errors="replace")
+        rows.append((name, ",".join(found.parsers), *counts, found.parsed_at, source))
+    return pl.DataFrame(rows, _RUNS, orient="row")

@@ -1,0 +1,1 @@
+"""Lines in, typed records out. One module declares each format."""

@@ -1,0 +1,101 @@
+"""Opens a log, whether it is a file or a pipe, compressed or not."""
+
+import io
+import os
+import stat
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, Literal, cast
+
+from xopen import xopen
+
+from memlog.errors import MemlogError
+
+STANDARD_INPUT = "-"
+
+# Called with the bytes read so far and the file's size, which a pipe does not have.
+Progress = Callable[[int, int | None], None]
+
+_COMPRESSION_MAGIC: dict[bytes, Literal["gz", "xz", "bz2", "zst"]] = {
+    b"\x1f\x8b": "gz",
+    b"\xfd7zXZ\x00": "xz",
+    b"BZh": "bz2",
+    b"\x28\xb5\x2f\xfd": "zst",
+    b"\x50\x2a\x4d\x18": "zst",  # pzstd starts with a skippable frame
+}
+
+
+class _CountingReader(io.RawIOBase):
+    """Reports progress in stored bytes, and can show its first bytes even when it reads a pipe."""
+
+    def __init__(self, file: io.BufferedIOBase, size: int | None, progress: Progress | None) -> None:
+        self._file, self._size, self._progress = file, size, progress
+        self._position = 0
+        self.head = file.read(max(map(len, _COMPRESSION_MAGIC)))
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:  # noqa: ANN401
+        if unread_head := self.head[self._position :][: len(buffer)]:
+            count = len(unread_head)
+            buffer[:count] = unread_head
+        else:
+            count = self._file.readinto1(buffer)
+        self._position += count
+        if self._progress:
+            self._progress(self._position, self._size)
+        return count
+
+
+class Source:
+    """A log's uncompressed bytes. Where an archive is damaged it ends early, and `damage` says why."""
+
+    def __init__(self, label: str, stream: io.BufferedIOBase) -> None:
+        self.label = label
+        self.damage: str | None = None
+        self._stream = stream
+
+    def fill(self, buffer: memoryview) -> int:
+        """Reads until `buffer` is full or the log ends, and returns the number of bytes."""
+        filled = 0
+        while filled < len(buffer) and not self.damage:
+            try:
+                count = self._stream.readinto1(buffer[filled:])
+            except Exception as error:  # each decompressor raises its own type
+                self.damage = str(error) or type(error).__name__
+                break
+            if not count:
+                break
+            filled += count
+        return filled
+
+
+def label_of(path: Path) -> str:
+    return "standard input" if str(path) == STANDARD_INPUT else str(path)
+
+
+@contextmanager
+def open_source(path: Path, progress: Progress | None = None) -> Iterator[Source]:
+    label = label_of(path)
+    with ExitStack() as stack:
+        try:
+            if str(path) == STANDARD_INPUT:
+                file, size = cast(io.BufferedIOBase, sys.stdin.buffer), None
+            else:
+                file = stack.enter_context(path.open("rb"))
+                status = os.fstat(file.fileno())
+                size = status.st_size if stat.S_ISREG(status.st_mode) else None
+            counted = _CountingReader(file, size, progress)
+        except FileNotFoundError:
+            raise MemlogError(f"{label}: no such file. Check the path.") from None
+        except OSError as error:
+            raise MemlogError(f"{label} cannot be read: {error.strerror}. Check the path.") from None
+        stream: io.BufferedIOBase = io.BufferedReader(counted)
+        for magic, compression in _COMPRESSION_MAGIC.items():
+            if counted.head.startswith(magic):
+                opened = xopen(cast(Any, stream), "rb", threads=0, format=compression)
+                stream = cast(io.BufferedIOBase, stack.enter_context(opened))
+        yield Source(label, stream)

@@ -1,0 +1,67 @@
+"""Turns a log's bytes into UTF-8, whatever encoding it was saved in, and refuses what is not text."""
+
+import codecs
+from collections.abc import Iterator
+
+from memlog.errors import NotALogError
+from memlog.reading.source import Source
+
+_HEAD_BYTES = 4096
+# The UTF-32 marks come first because one of them starts with a UTF-16 mark.
+_BYTE_ORDER_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+
+
+def _wide_encoding(head: bytes) -> str | None:
+    for mark, encoding in _BYTE_ORDER_MARKS.items():
+        if head.startswith(mark):
+            return encoding
+    # Without a mark, UTF-16 shows as a zero in every other byte.
+    for encoding, high, low in ("utf-16-le", head[1::2], head[::2]), ("utf-16-be", head[::2], head[1::2]):
+        if high.count(0) > 0.9 * len(high) and low.count(0) < 0.1 * len(low):
+            return encoding
+    return None
+
+
+def looks_binary(head: bytes) -> bool:
+    text = head.decode("utf-8", "replace")
+    unprintable = sum(char == "\ufffd" or (char < " " and char not in "\t\n\r\b\x1b") for char in text)
+    return unprintable > len(text) / 10
+
+
+class Text:
+    """A source's text, in pieces of about `piece_bytes` that need not end at a line's end."""
+
+    def __init__(self, source: Source, piece_bytes: int) -> None:
+        self._source = source
+        self._buffer = memoryview(bytearray(piece_bytes))
+        head = memoryview(bytearray(_HEAD_BYTES))
+        self._head = bytes(head[: source.fill(head)])
+        if not self._head and source.damage:
+            raise NotALogError(f"{source.label} is a damaged archive ({source.damage}). Copy it again.")
+        if not self._head:
+            raise NotALogError(
+                f"{source.label} is empty. TensorFlow logs to standard error: redirect it with `2> err.txt`."
+            )
+        self._encoding = _wide_encoding(self._head)
+        self.looks_binary = not self._encoding and looks_binary(self._head)
+
+    def __iter__(self) -> Iterator[bytes | memoryview]:
+        """Each piece is valid only until the next one is asked for."""
+        if not self._encoding:
+            yield from self._pieces(self._head.removeprefix(codecs.BOM_UTF8))
+            return
+        decoder = codecs.getincrementaldecoder(self._encoding)("replace")
+        for piece in self._pieces(self._head):
+            yield decoder.decode(bytes(piece)).encode()
+
+    def _pieces(self, head: bytes) -> Iterator[bytes | memoryview]:
+        size = len(self._buffer)
+        for start in range(0, len(head), size):
+            yield head[start : start + size]
+        while count := self._source.fill(self._buffer):
+            yield self._buffer[:count]

@@ -1,0 +1,51 @@
+"""A timeline drawn in characters. Each column shows the highest level that it spans."""
+
+import math
+
+import polars as pl
+from rich.text import Text
+
+from memlog.rendering.words import binary_size
+
+HEIGHT = 12
+_LABEL_WIDTH = 12
+_BLOCKS = " ▁▂▃▄▅▆▇█"
+_ASCII_BLOCKS = " ....####"
+
+
+def column_levels(series: pl.DataFrame, axis: str, columns: int) -> list[int]:
+    x = pl.col(axis)
+    column = (((x - x.min()) / (x.max() - x.min())).fill_nan(0) * columns).cast(pl.Int64).clip(0, columns - 1)
+    spans = series.group_by(column).agg(highest=pl.max("live_bytes"), last=pl.last("live_bytes"))
+    by_column = {index: (highest, last) for index, highest, last in spans.rows()}
+    levels, held = [], 0
+    for index in range(columns):
+        # Between events the memory stays where the last one left it.
+        highest, last = by_column.get(index, (held, held))
+        levels.append(max(highest, held))
+        held = last
+    return levels
+
+
+def text_chart(series: pl.DataFrame, axis: str, width: int, ascii_only: bool) -> Text:
+    """`series` is one ledger's timeline."""
+    blocks, (tick, wall, corner, floor) = (_ASCII_BLOCKS, "+|+-") if ascii_only else (_BLOCKS, "┤│└─")
+    columns = max(10, width - _LABEL_WIDTH - 2)
+    levels = column_levels(series, axis, columns)
+    peak = max(levels)
+    eighths = [math.ceil(level * HEIGHT * 8 / (peak or 1)) for level in levels]
+    chart = Text(no_wrap=True)
+    for row in range(HEIGHT, 0, -1):
+        label = binary_size(peak * row // HEIGHT) if row % 3 == 0 else ""
+        chart.append(f"{label:>{_LABEL_WIDTH - 1}} {tick if label else wall}")
+        for level, height in zip(levels, eighths, strict=True):
+            chart.append(blocks[min(8, max(0, height - (row - 1) * 8))], "red" if level == peak else "cyan")
+        chart.append("\n")
+    chart.append(f"{'0':>{_LABEL_WIDTH - 1}} {corner}{floor * columns}\n")
+    start, end = series[axis][0], series[axis][-1]
+    marks = (start, (start + end) / 2, end)
+    first, middle, last = (f"{mark:.3f} s" if axis == "time" else f"event {mark:,.0f}" for mark in marks)
+    third = columns // 3
+    return chart.append(
+        f"{'':{_LABEL_WIDTH + 1}}{first:<{third}}{middle:^{columns - 2 * third}}{last:>{third}}"
+    )

@@ -1,0 +1,57 @@
+"""Rows for programs and documents: JSON, CSV and Markdown."""
+
+import json
+import sys
+from collections.abc import Callable
+
+import polars as pl
+
+from memlog.rendering.words import printable
+
+_CHUNK_ROWS = 50_000
+_MARKDOWN_SYNTAX = str.maketrans(
+    {char: f"\\{char}" for char in "\\`*_[]|~$!"} | {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
+)
+
+
+def _map_text(rows: pl.DataFrame, change: Callable[[str], str]) -> pl.DataFrame:
+    """Changes each distinct string once."""
+    return rows.with_columns(
+        column.replace({text: change(text) for text in column.drop_nulls().unique()})
+        for column in rows
+        if column.dtype == pl.String and column.count()
+    )
+
+
+def write_json(rows: pl.DataFrame) -> None:
+    separator = "[\n"
+    for chunk in rows.iter_slices(_CHUNK_ROWS):
+        objects = chunk.write_ndjson().rstrip("\n").replace("\n", ",\n")
+        if not objects.isascii():
+            objects = "".join(char if char.isascii() else json.dumps(char)[1:-1] for char in objects)
+        sys.stdout.write(separator + objects)
+        separator = ",\n"
+    sys.stdout.write("\n]\n" if rows.height else "[]\n")
+
+
+def _spreadsheet_text(text: str) -> str:
+    """A spreadsheet would run a cell that starts like a formula."""
+    text = printable(text)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def write_csv(rows: pl.DataFrame) -> None:
+    sys.stdout.write(rows.clear().write_csv())
+    for chunk in _map_text(rows, _spreadsheet_text).iter_slices(_CHUNK_ROWS):
+        sys.stdout.write(chunk.write_csv(include_header=False))
+
+
+def write_markdown(rows: pl.DataFrame) -> None:
+    safe = _map_text(rows, lambda text: printable(text).translate(_MARKDOWN_SYNTAX))
+    print("|", " | ".join(rows.columns), "|")
+    print("|", " | ".join("---:" if dtype.is_numeric() else "---" for dtype in rows.dtypes), "|")
+    for row in safe.iter_rows():
+        print("|", " | ".join("" if value is None else str(value) for value in row), "|")
+
+
+WRITERS = {"json": write_json, "csv": write_csv, "markdown": write_markdown}

@@ -1,0 +1,95 @@
+"""Rows for people at a terminal."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import polars as pl
+from rich import box
+from rich.table import Table
+from rich.text import Text
+
+from memlog.rendering.words import binary_size, ledger_name, printable
+
+_BASIS_STYLES = {"verified": "green", "reconstructed": "green", "reported": "green", "mismatch": "red"}
+_BASIS_MEANINGS = {
+    "verified": "the allocator's own figure in the log agrees",
+    "reconstructed": "from every allocation and free; the log has no figure to check it against",
+    "mismatch": "the allocator's own figure differs",
+    "reported": "read from the log, not computed",
+    "lower_bound": "the true peak may be higher",
+    "unknown": "this log cannot give a peak",
+}
+_MISSING = "-"
+
+
+def _table(headers: Sequence[str], left: Iterable[str]) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    names = set(left)
+    for header in headers:
+        is_text = header in names
+        table.add_column(header, justify="left" if is_text else "right", overflow="fold", no_wrap=not is_text)
+    return table
+
+
+def _cell(column: str, value: object) -> Text:
+    if value is None:
+        return Text(_MISSING)
+    if isinstance(value, int):
+        return Text(binary_size(value) if column.endswith("bytes") else f"{value:,}")
+    return Text(printable(str(value)))
+
+
+def plain_table(rows: pl.DataFrame) -> Table:
+    if "process" in rows.columns and rows["process"].n_unique() == 1:
+        rows = rows.drop("process")
+    headers = [column.replace("_", " ") for column in rows.columns]
+    table = _table(
+        headers, (header for header, dtype in zip(headers, rows.dtypes, strict=True) if dtype == pl.String)
+    )
+    for row in rows.iter_rows(named=True):
+        table.add_row(*(_cell(column, value) for column, value in row.items()))
+    return table
+
+
+def _exact(size: int) -> str:
+    return f"{binary_size(size)} ({size:,} bytes)" if size >= 1024 else binary_size(size)
+
+
+def _moment(peak: Mapping[str, Any]) -> str:
+    if peak["line"] is None:
+        return "before its first allocation"
+    time = "" if peak["time"] is None else f", {peak['time']:.3f} s into the log"
+    return f"in {peak['live_count']:,} block{'s' * (peak['live_count'] != 1)} at line {peak['line']:,}{time}"
+
+
+def peak_heading(peak: Mapping[str, Any], several_processes: bool, other_moment: str | None = None) -> Text:
+    """One row of `Run.peak()`, in sentences."""
+    name = printable(ledger_name(peak["process"], peak["allocator"], several_processes))
+    size, basis = peak["peak_bytes"], peak["basis"]
+    figure = "unknown" if size is None else f"{'at least ' * (basis == 'lower_bound')}{_exact(size)}"
+    heading = Text.assemble((f"{name}: peak {figure}", "bold"), "\n  ")
+    heading.append(basis, _BASIS_STYLES.get(basis, "yellow")).append(f": {_BASIS_MEANINGS[basis]}")
+    if peak["reported_peak_bytes"] not in (None, size):
+        heading.append(f"\n  the allocator reports {_exact(peak['reported_peak_bytes'])}")
+    if peak["live_bytes"] is not None:
+        held = f"at {printable(other_moment)}: {_exact(peak['live_bytes'])}" if other_moment else "held"
+        heading.append(f"\n  {held} {_moment(peak)}")
+    return heading
+
+
+def breakdown_table(rows: pl.DataFrame, by: str) -> Table:
+    """One ledger's rows of a breakdown."""
+    total = int(rows["bytes"].sum())
+    marks_lifetimes = bool(rows["long_lived_bytes"].sum())
+    table = _table(["size", "share", "blocks", *["long-lived"] * marks_lifetimes, by], left=[by])
+    for name, size, count, long_lived in rows.select(by, "bytes", "count", "long_lived_bytes").rows():
+        mark = "" if not long_lived else "all" if long_lived == size else binary_size(long_lived)
+        cells = [
+            binary_size(size),
+            f"{size / total:.1%}",
+            f"{count:,}",
+            *[mark] * marks_lifetimes,
+            printable(name),
+        ]
+        table.add_row(*map(Text, cells))
+    return table

@@ -1,0 +1,151 @@
+"""A parsed log: its tables, and the questions that can be asked of them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from memlog.analysis import timeline as timelines
+from memlog.analysis.breakdown import breakdown
+from memlog.analysis.ledgers import Ledgers
+from memlog.analysis.live import live_counts
+from memlog.analysis.moments import END, PEAK
+from memlog.analysis.peak import peaks
+from memlog.errors import MemlogError
+from memlog.store import parts
+from memlog.store.manifest import Manifest
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
+
+_FIGURE_POINTS = 8000
+
+
+class Run:
+    """Get one from `memlog.parse` or `memlog.open`. Tables are lazy frames, and answers are data frames."""
+
+    def __init__(self, name: str, path: Path) -> None:
+        self.name = name
+        self._manifest = Manifest.read(path)
+        self.path = path.absolute()
+
+    def __repr__(self) -> str:
+        return f"<memlog.Run {self.name!r}: {self._manifest.counts['events']:,} events>"
+
+    @property
+    def events(self) -> pl.LazyFrame:
+        """A row per allocation or free, in log order, with its ledger's running totals."""
+        return parts.scan(self.path, "events")
+
+    @property
+    def allocations(self) -> pl.LazyFrame:
+        """A row per block, from its allocation to its free."""
+        return parts.scan(self.path, "allocations")
+
+    @property
+    def allocators(self) -> pl.LazyFrame:
+        """A row per process and allocator, with what the log lacks for it."""
+        return parts.scan(self.path, "allocators")
+
+    @property
+    def problems(self) -> pl.LazyFrame:
+        """A row per line that looked like a record and could not be used."""
+        return parts.scan(self.path, "problems")
+
+    @property
+    def warnings(self) -> list[str]:
+        """What to know about the log as a whole: that it is cut, or has lines that could not be used."""
+        warnings = list(self._manifest.warnings)
+        if total := self._manifest.counts["problems"]:
+            with self._readable():
+                reasons = (
+                    self.problems.group_by("reason").agg(pl.len(), pl.min("line")).sort("line").collect()
+                )
+            listed = "".join(
+                f"\n  {count:,} x {why} (first on line {line})" for why, count, line in reasons.rows()
+            )
+            warnings.append(
+                f"{total:,} of the log's records could not be used (see the problems table):{listed}"
+            )
+        return warnings
+
+    def peak(
+        self,
+        by: str | None = None,
+        *,
+        allocator: str | None = None,
+        at: str | int | float = PEAK,
+        depth: int | None = None,
+        top: int | None = None,
+    ) -> pl.DataFrame:
+        """Each allocator's peak and its basis or, with `by`, what was live at that moment.
+
+        `by` is "op", "scope", "dtype", "shape" or "tensor". `depth` shortens scopes, and `top` folds all but
+        the largest rows into "(other)". `at` picks another moment: "end", seconds (2.5) or a line (4711).
+        """
+        moment = f"{at:f}s" if isinstance(at, float) else str(at)
+        with self._readable():
+            ledgers = self._ledgers(allocator)
+            if by is not None:
+                return breakdown(ledgers, by, moment, depth, top)
+            _require_no_breakdown_options(depth, top)
+            return peaks(ledgers, moment)
+
+    def live(
+        self,
+        by: str | None = None,
+        *,
+        allocator: str | None = None,
+        depth: int | None = None,
+        top: int | None = None,
+    ) -> pl.DataFrame:
+        """Each allocator's highest and final count of live blocks or, with `by`, what is live at the end."""
+        if by is not None:
+            return self.peak(by, allocator=allocator, at=END, depth=depth, top=top)
+        _require_no_breakdown_options(depth, top)
+        with self._readable():
+            return live_counts(self._ledgers(allocator))
+
+    def timeline(
+        self, *, allocator: str | None = None, points: int | None = None, axis: str | None = None
+    ) -> pl.DataFrame:
+        """Live bytes and blocks after each event.
+
+        `points` thins each allocator to that many rows at most, spread along `axis` ("time" or "event").
+        The peak is always kept.
+        """
+        with self._readable():
+            series = timelines.timeline(self._ledgers(allocator))
+        axis = timelines.choose_axis(series, axis)
+        return series if points is None else timelines.thin(series, points, axis)
+
+    def timeline_figure(
+        self, *, allocator: str | None = None, points: int | None = None, axis: str | None = None
+    ) -> "Figure":
+        """The timeline as a plotly figure, with a panel per allocator."""
+        from memlog.rendering.figure import timeline_figure
+
+        series = self.timeline(allocator=allocator)
+        axis = timelines.choose_axis(series, axis)
+        thinned = timelines.thin(series, _FIGURE_POINTS if points is None else points, axis)
+        return timeline_figure(self.name, thinned, self.peak(allocator=allocator), axis, series.height)
+
+    def _ledgers(self, allocator: str | None) -> Ledgers:
+        return Ledgers(self.allocators.collect(), self.events, self.allocations).only(allocator)
+
+    @contextmanager
+    def _readable(self) -> Iterator[None]:
+        try:
+            yield
+        except (pl.exceptions.ComputeError, OSError) as error:
+            cause = str(error).partition("\n")[0]
+            raise MemlogError(
+                f"The run in {self.path} cannot be read ({cause}). Parse its log again."
+            ) from error
+
+
+def _require_no_breakdown_options(depth: int | None, top: int | None) -> None:
+    if depth is not None or top is not None:
+        raise MemlogError("--depth and --top shape a breakdown. Add --by op or --by scope.")

@@ -1,0 +1,1 @@
+"""Runs on disk: `run.json` and a folder of Parquet parts for each table."""

@@ -1,0 +1,41 @@
+"""Recognises the log that a run came from, without reading all of it again."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+_SAMPLE_BYTES = 64 << 10
+
+
+def _digest(path: Path, size: int) -> str:
+    """Of both ends of the file's first `size` bytes."""
+    with path.open("rb") as file:
+        head = file.read(min(size, _SAMPLE_BYTES))
+        file.seek(max(0, size - _SAMPLE_BYTES))
+        return hashlib.sha256(head + file.read(min(size, _SAMPLE_BYTES))).hexdigest()
+
+
+@dataclass(frozen=True)
+class Origin:
+    path: str
+    size: int
+    modified_ns: int
+    digest: str
+
+    @classmethod
+    def of(cls, path: Path) -> "Origin | None":
+        """None for what cannot be read a second time, such as a pipe."""
+        try:
+            if not path.is_file():
+                return None
+            status = path.stat()
+            return cls(str(path.resolve()), status.st_size, status.st_mtime_ns, _digest(path, status.st_size))
+        except OSError:
+            return None
+
+    def is_start_of(self, later: "Origin") -> bool:
+        """Whether `later` is the same log, perhaps with more lines."""
+        try:
+            return later.size >= self.size and _digest(Path(later.path), self.size) == self.digest
+        except OSError:
+            return False

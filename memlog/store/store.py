@@ -1,0 +1,109 @@
+"""The folder of runs. A run is built aside and renamed into place, so it appears whole or not at all."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import count
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from memlog.errors import MemlogError
+from memlog.store import manifest, names
+from memlog.store.manifest import Manifest
+from memlog.store.origin import Origin
+
+DEFAULT_DIRECTORY = "memlog-data"
+_DRAFT = ".draft-"
+_OUTGOING = ".outgoing-"
+
+
+class Store:
+    def __init__(self, directory: str | os.PathLike[str] | None = None) -> None:
+        self.directory = Path(directory or os.environ.get("MEMLOG_DATA") or DEFAULT_DIRECTORY).expanduser()
+
+    def folder_of(self, name: str) -> Path | None:
+        """A run that was being replaced when memlog was killed is still found, where it was put aside."""
+        if names.is_valid(name):
+            for folder in self.directory / name, self.directory / f"{_OUTGOING}{name}":
+                if os.path.isfile(folder / manifest.FILE_NAME):  # noqa: PTH113 - never raises
+                    return folder
+        return None
+
+    def names(self) -> list[str]:
+        found = {path.name.removeprefix(_OUTGOING) for path in self.directory.glob("*")}
+        return sorted(name for name in found if self.folder_of(name))
+
+    def manifest_of(self, name: str) -> Manifest | None:
+        """None for a run that is missing or cannot be read."""
+        with suppress(MemlogError):
+            if folder := self.folder_of(name):
+                return Manifest.read(folder)
+        return None
+
+    def name_of(self, origin: Origin | None, stem: str) -> str:
+        """The name that a log's run has, or is free to take: `stem`, `stem-2` and so on."""
+        candidates = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
+        return next(name for name in candidates if self._may_take(name, origin))
+
+    def require_available(self, name: str, origin: Origin | None, replace: bool) -> None:
+        names.require_valid(name)
+        if self._may_take(name, origin) or (replace and self.folder_of(name)):
+            return
+        if not self.folder_of(name):
+            raise MemlogError(f"{self.directory / name} exists and is not a run. Choose another name.")
+        raise MemlogError(f"The run {name!r} is from another log. Choose another name, or pass --replace.")
+
+    @contextmanager
+    def draft(self) -> Iterator[Path]:
+        """An empty folder to build a run in. It is removed unless it is published."""
+        folder = self.directory / f"{_DRAFT}{uuid.uuid4().hex}"
+        with ExitStack() as stack:
+            self.directory.mkdir(parents=True, exist_ok=True)
+            with self.locked():
+                self._clear_leftovers()
+                (folder / "run").mkdir(parents=True)
+                stack.callback(shutil.rmtree, folder, ignore_errors=True)
+                stack.enter_context(FileLock(folder / "lock"))
+            yield folder / "run"
+
+    def locked(self) -> FileLock:
+        return FileLock(self.directory / ".lock")
+
+    def set_aside(self, name: str) -> str:
+        """Renames a run to `name~1` or the like, and returns that. Hold the lock."""
+        kept = next(kept for number in count(1) if self._is_free(kept := f"{name}~{number}"))
+        (self.directory / name).rename(self.directory / kept)
+        return kept
+
+    def publish(self, draft: Path, name: str) -> None:
+        """Hold the lock."""
+        self._clear_leftovers()
+        target, outgoing = self.directory / name, self.directory / f"{_OUTGOING}{name}"
+        if target.exists():
+            target.rename(outgoing)
+        draft.rename(target)
+        self._clear_leftovers()
+
+    def _is_free(self, name: str) -> bool:
+        return not os.path.lexists(self.directory / name) and not self.folder_of(name)
+
+    def _may_take(self, name: str, origin: Origin | None) -> bool:
+        stored = self.manifest_of(name)
+        return self._is_free(name) or bool(
+            origin and stored and stored.origin and stored.origin.path == origin.path
+        )
+
+    def _clear_leftovers(self) -> None:
+        for outgoing in self.directory.glob(f"{_OUTGOING}*"):
+            target = self.directory / outgoing.name.removeprefix(_OUTGOING)
+            # Renamed before it is deleted, so that half a run is never taken for a whole one.
+            outgoing.rename(self.directory / f"{_DRAFT}{uuid.uuid4().hex}" if target.exists() else target)
+        for folder in self.directory.glob(f"{_DRAFT}*"):
+            # A draft whose lock can be taken has lost its writer.
+            with suppress(Timeout, OSError):
+                with FileLock(folder / "lock", blocking=False):
+                    pass
+                shutil.rmtree(folder, ignore_errors=True)
