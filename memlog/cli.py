@@ -1,6 +1,7 @@
 """The command line: its commands, and the one place where errors become messages."""
 
 import logging
+import os
 from collections.abc import Callable
 from functools import wraps
 from typing import Annotated
@@ -56,4 +57,6 @@ for _command in parse.parse, peak.peak, live.live, timeline.timeline, runs.runs:
 
 
 def main() -> None:
+    # By default polars' allocator returns each batch's memory to the system, and pays to get it back.
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:5000,oversize_threshold:0,narenas:1")
     app(prog_name="memlog")

@@ -1,10 +1,10 @@
 """The pipeline from a log's bytes to its tables: reading, parsers, ledger."""
 
 import shutil
-import sys
-from collections.abc import Generator, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from collections import deque
+from collections.abc import Generator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,9 +14,9 @@ from memlog import tables
 from memlog.advice import HOW_TO_RECORD
 from memlog.errors import NotALogError
 from memlog.ledger.ledger import Ledger
-from memlog.ledger.script import Script, write_scripts
+from memlog.ledger.script import write_scripts
 from memlog.parsers.declaration import Parser
-from memlog.parsers.engine import Engine, Parsed
+from memlog.parsers.engine import Engine, Matches
 from memlog.parsers.prefix import PREFIX_START
 from memlog.reading import lines
 from memlog.reading.lines import Batch, read_batches
@@ -24,6 +24,7 @@ from memlog.reading.source import Source
 from memlog.reading.text import Text
 from memlog.store.parts import PartWriter
 
+_BATCHES_AHEAD = 3
 _EXCERPT_CHARACTERS = 500
 _TENSORFLOW_LINE = r"\.(?:cc|h):[0-9]+\] |(?i:tensorflow):"
 
@@ -35,40 +36,29 @@ class Outcome:
     warnings: list[str]
 
 
-_Prepared = tuple[Batch, Parsed, list[Script]]
+def _matched(text: Text, engine: Engine) -> Generator[tuple[Batch, Matches]]:
+    """Polars works without the interpreter's lock, so threads match ahead while the ledger catches up."""
+    batches = read_batches(text)
+
+    def match(reading: Future[Batch | None]) -> tuple[Batch, Matches] | None:
+        batch = reading.result()
+        return batch and (batch, engine.match(batch.lines))
+
+    with ThreadPoolExecutor(1) as reader, ThreadPoolExecutor(_BATCHES_AHEAD) as workers:
+        pending = deque[Future[tuple[Batch, Matches] | None]]()
+        while True:
+            while len(pending) <= _BATCHES_AHEAD:
+                pending.append(workers.submit(match, reader.submit(next, batches, None)))
+            if (result := pending.popleft().result()) is None:
+                return
+            yield result
 
 
-@contextmanager
-def _quick_thread_switches() -> Iterator[None]:
-    """By default each return from polars would wait 5 ms for the ledger to give up the interpreter."""
-    usual = sys.getswitchinterval()
-    sys.setswitchinterval(min(usual, 0.0001))
-    try:
-        yield
-    finally:
-        sys.setswitchinterval(usual)
-
-
-def _prepare(text: Text, engine: Engine) -> Iterator[_Prepared]:
-    for batch in read_batches(text):
-        parsed = engine.parse(batch.lines)
-        yield batch, parsed, list(write_scripts(parsed.records))
-
-
-def _one_ahead(batches: Iterator[_Prepared]) -> Generator[_Prepared]:
-    """Lets polars parse the next batch while the ledger, which is plain Python, works on this one."""
-    with ThreadPoolExecutor(1) as worker:
-        upcoming = worker.submit(next, batches, None)
-        while (batch := upcoming.result()) is not None:
-            upcoming = worker.submit(next, batches, None)
-            yield batch
-
-
-def _problems(batch: Batch, parsed: Parsed, from_ledger: pl.DataFrame) -> pl.DataFrame:
+def _problems(batch: Batch, matches: Matches, from_ledger: pl.DataFrame) -> pl.DataFrame:
     overlong = f"line over {lines.MAX_LINE_BYTES >> 20} MiB", pl.Series(batch.overlong, dtype=pl.Int64)
     found = [
         pl.DataFrame({"line": numbers}).with_columns(reason=pl.lit(reason))
-        for reason, numbers in (*parsed.malformed, overlong)
+        for reason, numbers in (*matches.malformed, overlong)
         if len(numbers)
     ]
     problems = pl.concat([from_ledger, *found]).sort("line")
@@ -78,11 +68,11 @@ def _problems(batch: Batch, parsed: Parsed, from_ledger: pl.DataFrame) -> pl.Dat
     return problems.with_columns(pl.col("text").str.head(_EXCERPT_CHARACTERS))
 
 
-def _ends_mid_line(batch: Batch, parsed: Parsed, problems: pl.DataFrame) -> bool:
+def _ends_mid_line(batch: Batch, matches: Matches, problems: pl.DataFrame) -> bool:
     """A last line that merely lacks its line end, and is whole, does not count."""
     if not batch.unterminated:
         return False
-    is_fragment = not parsed.records and batch.lines["text"].str.contains(PREFIX_START).any()
+    is_fragment = not matches.fields and batch.lines["text"].str.contains(PREFIX_START).any()
     return is_fragment or problems["text"].is_not_null().any()
 
 
@@ -104,18 +94,20 @@ def _nothing_found(source: Source, text: Text, from_tensorflow: bool, problem: s
 
 def ingest(source: Source, parsers: Sequence[Parser], directory: Path) -> Outcome:
     """Writes the log's tables into `directory`."""
-    text, engine = Text(source, lines.BATCH_BYTES), Engine(parsers)
+    text, engine = Text(source, lines.PIECE_BYTES), Engine(parsers)
     scratch = directory / "scratch"
     ledger, writer = Ledger(scratch), PartWriter(directory)
     line_count, from_tensorflow, first_problem = 0, False, None
+    used: set[str] = set()
     unterminated = cut = False
-    with _quick_thread_switches(), closing(_one_ahead(_prepare(text, engine))) as batches:
-        for batch, parsed, scripts in batches:
-            ledger.apply(scripts)
-            problems = _problems(batch, parsed, ledger.take_problems())
+    with closing(_matched(text, engine)) as batches:
+        for batch, matches in batches:
+            ledger.apply(write_scripts(engine.records(matches)))
+            used |= matches.parsers
+            problems = _problems(batch, matches, ledger.take_problems())
             writer.add("problems", problems)
             line_count += batch.lines.height
-            unterminated, cut = batch.unterminated, _ends_mid_line(batch, parsed, problems)
+            unterminated, cut = batch.unterminated, _ends_mid_line(batch, matches, problems)
             from_tensorflow = from_tensorflow or batch.lines["text"].str.contains(_TENSORFLOW_LINE).any()
             if problems.height and not first_problem:
                 first_problem = "line {}, a {}:\n\n  {}".format(*problems.row(0))
@@ -146,5 +138,8 @@ def ingest(source: Source, parsers: Sequence[Parser], directory: Path) -> Outcom
             "The log ends while the job still holds its memory. If it was cut, or is still being written, "
             "a later peak may be missing."
         )
-    used = [parser.name for parser in parsers if engine.records_by_parser[parser.name]]
-    return Outcome(used, {"lines": line_count, **writer.rows}, warnings)
+    return Outcome(
+        [parser.name for parser in parsers if parser.name in used],
+        {"lines": line_count, **writer.rows},
+        warnings,
+    )

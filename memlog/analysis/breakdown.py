@@ -14,6 +14,10 @@ OTHER = "(other)"
 _SUMS = ("bytes", "count", "long_lived_bytes")
 
 
+def _sum_or_null(values: pl.Expr) -> pl.Expr:
+    return pl.when(values.count() > 0).then(values.sum())
+
+
 def _key(by: str, depth: int | None) -> pl.Expr:
     if by not in KEYS:
         raise MemlogError(f"There is no breakdown by {by!r}. Choose from: {', '.join(KEYS)}.")
@@ -33,7 +37,11 @@ def _key(by: str, depth: int | None) -> pl.Expr:
 
 def _fold(rows: pl.DataFrame, by: str, top: int) -> pl.DataFrame:
     is_shown = pl.int_range(pl.len()).over(LEDGER) < min(top, rows.height)
-    hidden = rows.filter(~is_shown).group_by(LEDGER).agg(pl.lit(OTHER).alias(by), pl.col(_SUMS).sum())
+    hidden = (
+        rows.filter(~is_shown)
+        .group_by(LEDGER)
+        .agg(pl.lit(OTHER).alias(by), *(_sum_or_null(pl.col(name)) for name in _SUMS))
+    )
     return pl.concat([rows.filter(is_shown), hidden])
 
 
@@ -55,7 +63,7 @@ def breakdown(ledgers: Ledgers, by: str, at: str, depth: int | None, top: int | 
         .agg(
             pl.col("bytes").sum(),
             count=pl.len().cast(pl.Int64),
-            long_lived_bytes=(pl.col("bytes") * pl.col("long_lived")).sum(),
+            long_lived_bytes=_sum_or_null(pl.col("bytes") * pl.col("long_lived")),
         )
         .sort("bytes", by, descending=[True, False])
         .collect()

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from memlog.ledger import conventions
+from memlog import conventions
 from memlog.ledger.address_map import Regions
 from memlog.ledger.owned import OwnedBlocks
 from memlog.ledger.pool import Pool

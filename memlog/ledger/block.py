@@ -17,8 +17,7 @@ class Block:
     requested: int
     size: int
     address: int = 0  # 0 where the log gives none
-    serial: int = 0  # how many blocks its ledger had when it was allocated...
-    free_serial: int | None = None  # ...and when it was freed
+    serial: int = 0  # its place among its pool's allocations
     free_line: int | None = None
     free_time: float | None = None
     seen_live: int = 0  # the last line at which the pool's layout showed it to be live
@@ -26,6 +25,7 @@ class Block:
 
     id: int = 0  # TensorFlow's allocation id, 0 if unknown
     stated: bool = False  # whether a record gave the id and the size; otherwise both are inferred
+    unsized: bool = False  # in no known region, so that its size may be too small
 
     op: str | None = None
     allocated_by: str | None = None  # set only once `op` is a reader's name
@@ -34,6 +34,3 @@ class Block:
     shape: str | None = None
     step: int | None = None
     variable: bool = False
-
-    def end_at(self, line: int | None, time: float | None, serial: int | None) -> None:
-        self.free_line, self.free_time, self.free_serial = line, time, serial

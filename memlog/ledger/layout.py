@@ -34,9 +34,8 @@ class Layout:
         self._pairing = pairing
         self._proved_gone = proved_gone
 
-    def place(self, block: Block) -> bool:
-        """Sizes a new block and corrects its neighbours. False if no known region holds it."""
-        start, needed = block.address, block.size
+    def occupy(self, block: Block) -> tuple[Block | None, Block | None]:
+        """Puts a new block in the place of whatever lay there. Returns the blocks below and above it."""
         below, above, covered = self.blocks.overwrite(block)
         for old in covered:
             if old.free_line is not None:
@@ -44,7 +43,14 @@ class Layout:
         for old in covered:
             if old.free_line is None:
                 self._proved_gone(old, block)
+        if below and below.free_line is None and not below.stated:
+            below.size = min(below.size, max(block.address - below.address, rounded(below.requested)))
+        return below, above
 
+    def place(self, block: Block) -> bool:
+        """Also sizes the block, and corrects earlier guesses. False if no known region holds it."""
+        start, needed = block.address, block.size
+        below, above = self.occupy(block)
         region = self._regions.holding(start)
         if below and not (region and region[0] == start):
             self._check_predecessor(below, block)

@@ -1,6 +1,6 @@
 """The ledgers of a whole log."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 import polars as pl
@@ -29,8 +29,9 @@ class Ledger:
         for script in scripts:
             if script.new_pool:
                 self._create_pool(script.new_pool)
-            script.play(self._processes[-1])
-        self._shelve(self._processes[-1])
+            process = self._processes[-1]
+            script.play(process)
+            self._shelve(process, script.settled)
 
     def take_problems(self) -> pl.DataFrame:
         lines, reasons = self._problems.lines, self._problems.reasons
@@ -80,23 +81,21 @@ class Ledger:
         for account in self._processes[-1].accounts.values():
             account.pool.finish()
             account.owned.finish()
-        self._shelve(self._processes[-1])
+        self._shelve(self._processes[-1], {})
 
-    def _shelve(self, process: Process) -> None:
-        for account in process.accounts.values():
+    def _shelve(self, process: Process, settled: Mapping[str, pl.DataFrame]) -> None:
+        for name, account in process.accounts.items():
             if account not in self._shelves:
                 directory = self._scratch / str(len(self._shelves))
                 self._shelves[account] = Shelf(directory / "pool"), Shelf(directory / "owned")
-            finished = account.pool.pairing.closed, account.owned.closed
-            for shelf, blocks in zip(self._shelves[account], finished, strict=True):
-                shelf.store(blocks)
-                blocks.clear()
+            pool_shelf, owned_shelf = self._shelves[account]
+            pool_shelf.store(account.pool.pairing.closed, settled.get(name))
+            owned_shelf.store(account.owned.closed)
+            account.pool.pairing.closed.clear()
+            account.owned.closed.clear()
 
     def _book(self, process: Process, account: Account, coverage: Coverage) -> Book:
         shelves = list(self._shelves[account][: 2 if account.counts_owned_blocks else 1])
-        long_lived = process.rhythm.long_lived(
-            account.pool.pairing.count or account.owned.count,
-            max(shelf.last_allocation_line for shelf in shelves),
-        )
+        long_lived = process.rhythm.long_lived(max(shelf.last_allocation_line for shelf in shelves))
         has_totals = coverage in (Coverage.COMPLETE, Coverage.PARTIAL)
         return Book(process.name, account.name, shelves, long_lived, has_totals)

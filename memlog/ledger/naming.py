@@ -2,7 +2,7 @@
 
 from collections import defaultdict, deque
 
-from memlog.ledger import conventions
+from memlog import conventions
 from memlog.ledger.block import Block
 
 
@@ -49,9 +49,13 @@ class Namer:
                 block.op = op
         else:
             block.op, block.provisional_name, block.step = op, False, step
-            # A thread that runs a graph has finished its eager op.
-            if step is not None and self._running.get(block.thread, op) not in (op, self._call):
-                del self._running[block.thread]
+            if step is not None:
+                self.ran_kernel(block.thread, op)
+
+    def ran_kernel(self, thread: int | None, op: str) -> None:
+        """A thread that runs a graph's kernel has finished its eager op."""
+        if self._running.get(thread, op) not in (op, self._call):
+            del self._running[thread]
 
 
 def _reader_rank(op: str) -> tuple[bool, bool, str]:
@@ -59,12 +63,11 @@ def _reader_rank(op: str) -> tuple[bool, bool, str]:
     return conventions.is_training_op(op), op.count("/") < 2, op
 
 
-def name_after_output(block: Block, op: str, step: int | None, is_read: bool) -> bool:
+def name_after_output(block: Block, op: str, step: int | None) -> bool:
     """Applies an op's output to the block's name. True if the block is now a variable named after it."""
-    # In a Session, the node that is the variable outputs what an initializer made in an earlier step.
-    outlived_initializer = (
-        step != block.step and block.step is not None and conventions.is_initializer(block.op or "")
-    )
+    is_read = conventions.is_variable_read(op)
+    # In a Session, the node that is the variable outputs what its initializer made.
+    outlived_initializer = conventions.is_initializer(block.op or "") and not conventions.is_initializer(op)
     if block.variable:
         if not (is_read and _reader_rank(op) < _reader_rank(block.op or "")):
             return False

@@ -38,12 +38,11 @@ class OwnedBlocks:
             self._problems.add(block.line, problems.MISSING_FREE)
             self._close(stale, block.line, block.time)
         self._first_id = self._first_id or block.id
-        self.count = block.serial = self.count + 1
+        self.count += 1
         self._live[block.id] = block
 
     def sighted(self, block: Block) -> Block:
         """The block with this one's id, which is this one if it is new."""
-        block.serial = self.count
         return self._live.get(block.id) or self._sighted.setdefault(block.id, block)
 
     def free_if_known(
@@ -80,5 +79,5 @@ class OwnedBlocks:
         self._live.clear()
 
     def _close(self, block: Block, line: int, time: float | None) -> None:
-        block.end_at(line, time, self.count)
+        block.free_line, block.free_time = line, time
         self.closed.append(block)

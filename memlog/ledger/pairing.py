@@ -79,7 +79,7 @@ class Pairing:
         return self.latest_unstated(requested) or next(reversed(peers))
 
     def free(self, block: Block, line: int, time: float | None, sure: bool, blind: bool = False) -> None:
-        block.free_line, block.free_time, block.free_serial = line, time, self.count
+        block.free_line, block.free_time = line, time
         if self._leave_live(block) and not sure:
             self.blind_guesses += blind
             self._hold(block, blind)
@@ -132,8 +132,8 @@ class Pairing:
         self.live[guess.requested][guess] = None
         self._leave_live(block)
         self._hold(block, blind)
-        block.end_at(guess.free_line, guess.free_time, guess.free_serial)
-        guess.end_at(None, None, None)
+        block.free_line, block.free_time = guess.free_line, guess.free_time
+        guess.free_line = guess.free_time = None
         if not (blind or guess.stated or block.stated) and self._ids_follow_order:
             guess.id, block.id = block.id, guess.id
             self._counted_ids.update({guess.id: guess, block.id: block})

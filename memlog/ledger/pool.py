@@ -22,7 +22,6 @@ class Pool:
         self.missing_frees = 0
         self.unsized = 0  # blocks outside every known region, whose size no record gave
         self._layout = Layout(regions, self.pairing, self._proved_gone)
-        self._regions = regions
         self._owned = owned
         self._problems = log
         self._wrapped = wrapped
@@ -47,22 +46,26 @@ class Pool:
             if block := max(filter(None, candidates), key=lambda block: block.line, default=None):
                 self.pairing.withdraw(block)
 
-    def granted(
-        self, line: int, time: float | None, thread: int | None, requested: int, address: int
-    ) -> Block | None:
-        if not self.has_addresses:
-            self.has_addresses = True
-            for block in [block for peers in self.pairing.live.values() for block in peers]:
-                self.pairing.withdraw(block)
-        if not address or not requested:
-            return None
-        if self._announced_raw and thread is not None:
-            self._announced_raw.pop(thread, None)
-        block = Block(line, time, thread, requested, rounded(requested), address)
-        if not self._layout.place(block):
+    def granted(self, block: Block, skipped: int, has_record: bool) -> bool:
+        """`skipped` blocks were settled outside the loop since the last call. False for a failed request."""
+        self._note_grant(block.thread, skipped)
+        if not block.address or not block.requested:
+            return False
+        if has_record:
+            self._layout.occupy(block)
+        elif not self._layout.place(block):
+            block.unsized = True
             self.unsized += 1
         self.pairing.add(block)
-        return block
+        return True
+
+    def settled_elsewhere(self, block: Block, skipped: int) -> None:
+        """Takes the evidence of a block that is accounted for outside the loop."""
+        self._note_grant(block.thread, skipped + 1)
+        old = self._layout.blocks.at.get(block.address)
+        if not old or old.free_line is None or old.size < block.size or self.pairing.is_guessed(old):
+            block.free_line = block.line
+            self._layout.occupy(block)
 
     def described(self, requested: int, size: int | None, block_id: int | None, address: int) -> Block | None:
         """Finds the block that a record is about, and takes the record's word for its id and size."""
@@ -82,8 +85,7 @@ class Pool:
             self.pairing.state_id(block, block_id)
         if size and not self._wrapped:
             block.size = size
-            if self.unsized and not self._regions.holding(address):
-                self.unsized -= 1
+            self.unsized -= block.unsized
         block.address = address
         return block
 
@@ -128,6 +130,15 @@ class Pool:
         for waiting in self._announced.values():
             self._report_unused(waiting)
         self.pairing.close_all()
+
+    def _note_grant(self, thread: int | None, skipped: int) -> None:
+        if not self.has_addresses:
+            self.has_addresses = True
+            for block in [block for peers in self.pairing.live.values() for block in peers]:
+                self.pairing.withdraw(block)
+        self.pairing.count += skipped
+        if self._announced_raw and thread is not None:
+            self._announced_raw.pop(thread, None)
 
     def _free_by_id(self, block_id: int, line: int, time: float | None, requested: int, sure: bool) -> bool:
         block = self.pairing.with_id(block_id)

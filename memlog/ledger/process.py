@@ -1,9 +1,8 @@
 """Applies one process's records to its allocators. Each method takes one kind of record."""
 
-from memlog.ledger import conventions
 from memlog.ledger.account import Account
 from memlog.ledger.address_map import Regions
-from memlog.ledger.block import Block
+from memlog.ledger.block import Block, rounded
 from memlog.ledger.naming import Namer, name_after_output
 from memlog.ledger.problems import Problems
 from memlog.ledger.rhythm import Rhythm
@@ -44,12 +43,37 @@ class Process:
             self._namer.allocated(block)
 
     def granted(
-        self, line: int, time: float | None, thread: int | None, allocator: str, size: int, address: int
+        self,
+        line: int,
+        time: float | None,
+        thread: int | None,
+        allocator: str,
+        size: int,
+        address: int,
+        skipped: int,
+        has_record: bool,
     ) -> None:
         account = self.accounts[allocator]
         account.traced = True
-        if block := account.pool.granted(line, time, thread, size, address):
+        block = Block(line, time, thread, size, rounded(size), address)
+        if account.pool.granted(block, skipped, has_record):
             self._namer.allocated(block)
+
+    def settled_elsewhere(
+        self,
+        line: int,
+        time: float | None,
+        thread: int | None,
+        allocator: str,
+        size: int,
+        address: int,
+        skipped: int,
+        op: str,
+    ) -> None:
+        account = self.accounts[allocator]
+        account.traced = True
+        account.pool.settled_elsewhere(Block(line, time, thread, size, rounded(size), address), skipped)
+        self._namer.ran_kernel(thread, op)
 
     def refused(self, allocator: str, size: int) -> None:
         self.accounts[allocator].pool.refused(size)
@@ -97,7 +121,6 @@ class Process:
         step: int | None,
         dtype: str | None,
         shape: str | None,
-        is_read: bool,
     ) -> None:
         account = self.accounts[allocator]
         block = account.pool.described(requested, size, block_id, address or 0) if account.traced else None
@@ -106,7 +129,7 @@ class Process:
                 return
             block = Block(line, None, None, requested, size or requested, address or 0, id=block_id)
             block = account.owned.sighted(block)
-        if name_after_output(block, op, step, is_read) or block.dtype is None:
+        if name_after_output(block, op, step) or block.dtype is None:
             block.dtype, block.shape = dtype, shape
 
     def tensor_freed(
@@ -138,13 +161,10 @@ class Process:
 
     def op_dispatched(self, line: int, thread: int | None, op: str) -> None:
         self._namer.op_dispatched(thread, op)
-        if conventions.is_input_fetch(op):
-            self.rhythm.fetches.append(line)
-        elif conventions.is_step_call(op):
-            self.rhythm.calls.append(line)
+        self.rhythm.op_dispatched(line, op)
 
     def call_returned(self, thread: int | None, op: str) -> None:
         self._namer.call_returned(thread, op)
 
     def step_started(self, line: int) -> None:
-        self.rhythm.calls.append(line)
+        self.rhythm.step_started(line)

@@ -13,15 +13,13 @@ import polars as pl
 from memlog import tables
 from memlog.ledger.block import Block
 
-WINDOW_LINES = 1 << 20
+WINDOW_LINES = 1 << 19
 
 _ATTRIBUTES: dict[str, type[pl.DataType]] = {
     "line": pl.Int64,
     "time": pl.Float64,
     "free_line": pl.Int64,
     "free_time": pl.Float64,
-    "serial": pl.Int64,
-    "free_serial": pl.Int64,
     "tracked": pl.Boolean,
     "size": pl.Int64,
     "requested": pl.Int64,
@@ -51,12 +49,16 @@ class Shelf:
         self._parts: list[_Part] = []
         self.last_allocation_line = 0
 
-    def store(self, blocks: Sequence[Block]) -> None:
-        if not blocks:
+    def store(self, blocks: Sequence[Block], settled: pl.DataFrame | None = None) -> None:
+        """`settled` has blocks from `mark_settled`, which never were objects."""
+        if not blocks and (settled is None or settled.is_empty()):
             return
-        frame = pl.DataFrame(
-            [pl.Series(name, list(map(attrgetter(name), blocks)), kind) for name, kind in _ATTRIBUTES.items()]
-        )
+        columns = {name: list(map(attrgetter(name), blocks)) for name in _ATTRIBUTES}
+        frame = pl.DataFrame(columns, _ATTRIBUTES)
+        if settled is not None:
+            defaults = {"tracked": True, "variable": False, "allocated_by": pl.lit(None, pl.String)}
+            settled = settled.with_columns(size="bytes", requested="requested_bytes", **defaults)
+            frame = pl.concat([frame, settled.select(*_ATTRIBUTES)], rechunk=True)
         first, last, last_free = frame.select(
             first=pl.min("line"), last=pl.max("line"), last_free=pl.max("free_line")
         ).row(0)

@@ -2,9 +2,12 @@
 
 import polars as pl
 
-from memlog.parsers.declaration import Parser, Pattern, Sample, hexadecimal, size, text
+from memlog.parsers.declaration import Claims, Parser, Pattern, Sample, hexadecimal, size, text
 from memlog.records import Kind
 
+NEW_POOL = "Creating new BFCAllocator named: "
+
+_ALLOCATE = "AllocateRaw "
 _NAME = r"(?P<allocator>[A-Za-z0-9_.:/-]+)"
 _REQUEST = r"(?P<requested_bytes>[0-9]+)"
 # Windows prints a pointer as sixteen digits without `0x`.
@@ -13,6 +16,13 @@ _POINTER = r"(?:0x)?[0-9a-fA-F]+"
 
 def _pointer(value: pl.Expr) -> pl.Expr:
     return hexadecimal(value.str.replace("(nil)", "0", literal=True))
+
+
+def _drop_answered_requests(claims: Claims) -> Claims:
+    """A release that prints the alignment also prints a second line, with the address."""
+    if _ALLOCATE not in claims:
+        return claims
+    return claims | {_ALLOCATE: claims[_ALLOCATE].filter(~pl.col("text").str.ends_with(" alignment=64"))}
 
 
 PARSER = Parser(
@@ -25,10 +35,11 @@ PARSER = Parser(
         "address": _pointer,
         "end_address": _pointer,
     },
+    sift=_drop_answered_requests,
     patterns=(
         Pattern(
             Kind.GRANTED,
-            "AllocateRaw ",
+            _ALLOCATE,
             rf"{_NAME} +{_REQUEST} (?P<address>{_POINTER}|\(nil\))",
             samples=(
                 Sample(
@@ -51,11 +62,11 @@ PARSER = Parser(
         ),
         Pattern(
             Kind.REQUESTED,
-            "AllocateRaw ",
+            _ALLOCATE,
             rf"{_NAME} +{_REQUEST}(?: alignment=[0-9]+)?",
             samples=(
                 Sample("AllocateRaw mklcpu  294912", {"allocator": "mklcpu", "requested_bytes": 294912}),
-                Sample("AllocateRaw mklcpu 8 alignment=64", {"allocator": "mklcpu", "requested_bytes": 8}),
+                Sample("AllocateRaw mklcpu 8 alignment=256", {"allocator": "mklcpu", "requested_bytes": 8}),
             ),
         ),
         Pattern(
@@ -79,7 +90,7 @@ PARSER = Parser(
         ),
         Pattern(
             Kind.POOL_CREATED,
-            "Creating new BFCAllocator named: ",
+            NEW_POOL,
             _NAME,
             samples=(Sample("Creating new BFCAllocator named: GPU_1_bfc", {"allocator": "GPU_1_bfc"}),),
         ),

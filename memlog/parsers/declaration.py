@@ -11,6 +11,10 @@ from memlog.records import FIELD_TYPES, Kind
 # A column's type is the expression that converts its text, giving null for a value that it cannot take.
 ColumnType = Callable[[pl.Expr], pl.Expr]
 
+# A batch's lines, by the identifying text of their message: `line`, `text`, and `rest_at`, the byte
+# offset at which that identifying text ends.
+Claims = dict[str, pl.DataFrame]
+
 # No machine has a petabyte. The limit keeps a damaged number from overflowing a running total.
 _MAX_BYTES = 1 << 50
 
@@ -86,12 +90,16 @@ class Pattern:
 
 @dataclass(frozen=True)
 class Parser:
-    """A format. It is detected by its identifying text: the `starts` of its patterns."""
+    """A format. It is detected by its identifying text: the `starts` of its patterns.
+
+    `sift` may drop lines before they are matched, to save time. It must not change any result.
+    """
 
     name: str
     description: str
     columns: Mapping[str, ColumnType]
     patterns: tuple[Pattern, ...]
+    sift: Callable[[Claims], Claims] | None = None
 
     def __post_init__(self) -> None:
         for pattern in self.patterns:

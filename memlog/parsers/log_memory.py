@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from memlog.parsers import repeats
 from memlog.parsers.declaration import Parser, Pattern, Sample, flag, integer, size, text
 from memlog.records import Kind
 
@@ -66,10 +67,11 @@ PARSER = Parser(
         "address": integer,
         "deferred": flag,
     },
+    sift=repeats.drop_repeated_outputs,
     patterns=(
         Pattern(
             Kind.TENSOR_OUTPUT,
-            f"{_MARK}TensorOutput ",
+            repeats.OUTPUT,
             _USUAL_TENSOR,
             reads_prefix=False,
             samples=(
@@ -94,7 +96,7 @@ PARSER = Parser(
         ),
         Pattern(
             Kind.TENSOR_OUTPUT,
-            f"{_MARK}TensorOutput ",
+            repeats.OUTPUT,
             _ANY_TENSOR,
             reads_prefix=False,
             samples=(
@@ -107,7 +109,7 @@ PARSER = Parser(
         ),
         Pattern(
             Kind.TENSOR_ALLOCATED,
-            f"{_MARK}TensorAllocation ",
+            repeats.ALLOCATION,
             _USUAL_TENSOR,
             samples=(
                 Sample(
@@ -130,7 +132,7 @@ PARSER = Parser(
         ),
         Pattern(
             Kind.TENSOR_ALLOCATED,
-            f"{_MARK}TensorAllocation ",
+            repeats.ALLOCATION,
             _ANY_TENSOR,
             samples=(
                 Sample(
@@ -152,14 +154,25 @@ PARSER = Parser(
         Pattern(
             Kind.TENSOR_FREED,
             f"{_MARK}TensorDeallocation ",
-            rf"{_OPEN}{_ID}{_ALLOCATOR}\}}",
+            (
+                _OPEN,
+                "allocation_id: ",
+                "(?P<allocation_id>-?[0-9]+)",
+                " allocator_name: ",
+                rf'"(?P<allocator>{_QUOTED})" \}}',
+            ),
             samples=(
                 Sample(
                     f'{_MARK}TensorDeallocation {{ allocation_id: 142 allocator_name: "GPU_0_bfc" }}',
                     {"allocation_id": 142, "allocator": "GPU_0_bfc"},
                 ),
-                Sample(f'{_MARK}TensorDeallocation {{ allocator_name: "cpu" }}', {"allocator": "cpu"}),
             ),
+        ),
+        Pattern(
+            Kind.TENSOR_FREED,
+            f"{_MARK}TensorDeallocation ",
+            rf"{_OPEN}{_ID}{_ALLOCATOR}\}}",
+            samples=(Sample(f'{_MARK}TensorDeallocation {{ allocator_name: "cpu" }}', {"allocator": "cpu"}),),
         ),
         Pattern(
             Kind.RAW_ALLOCATED,
@@ -201,7 +214,7 @@ PARSER = Parser(
         ),
         Pattern(
             Kind.STEP_STARTED,
-            f"{_MARK}Step ",
+            repeats.STEP,
             rf'{_OPEN}{_STEP}(?:handle: "(?P<op>{_QUOTED})" )?\}}',
             samples=(
                 Sample(

@@ -6,57 +6,80 @@ import polars as pl
 
 from memlog.parsers.declaration import ColumnType, Pattern, fields_of
 
+_BYTES = pl.col("text").cast(pl.Binary)
+_PART = pl.col("part")
+_MAX_REMEMBERED = 20_000
+
 
 class _Part:
-    """One regex of a pattern, run once for each distinct text."""
+    """One regex of a pattern. A job repeats itself, so the values of each distinct text are remembered."""
 
-    def __init__(self, column: str, regex: str, types: Mapping[str, ColumnType], is_last: bool) -> None:
-        self.column = column
-        self.matched = f"{column}_matched"
-        fields = fields_of(regex)
-        trailing = r"[ \t\r]*" if is_last else ""
-        # The empty group tells a match whose fields are all absent from no match.
-        self._groups = pl.col(column).str.extract_groups(f"^(?P<{self.matched}>)(?:{regex}){trailing}$")
-        self._values = [types[field](pl.col(field)).alias(field) for field in fields]
-        converted = [
-            pl.col(field).is_null() | value.is_not_null()
-            for field, value in zip(fields, self._values, strict=True)
-        ]
-        self._matches = pl.all_horizontal(pl.col(self.matched).is_not_null(), *converted).alias(self.matched)
+    def __init__(self, regex: str, types: Mapping[str, ColumnType]) -> None:
+        self._regex, self._types = regex, types
+        self._expressions: tuple[pl.Expr, dict[str, pl.Expr]] | None = None
+        self._known: pl.DataFrame | None = None
+        self._repeats = True
 
-    def add_fields(self, rows: pl.DataFrame) -> pl.DataFrame:
-        distinct = (
-            rows.lazy()
-            .select(pl.col(self.column).unique())
-            .with_columns(groups=self._groups)
-            .unnest("groups")
-            .select(self.column, self._matches, *self._values)
-        )
-        joined = rows.lazy().join(distinct, on=self.column, how="left", maintain_order="left")
-        return joined.collect(engine="in-memory")
+    def values(self, texts: pl.Series) -> pl.DataFrame:
+        """For each text: the fields, and `matched`."""
+        if not self._repeats:
+            return self._run(texts)
+        keys = texts.hash().alias("key")
+        firsts = keys.arg_unique()
+        # Another thread may replace the memory meanwhile, which loses only time.
+        known = self._known
+        if known is not None:
+            firsts = firsts.filter(~keys[firsts].is_in(known["key"].implode()))
+        if known is None or len(firsts):
+            learnt = self._run(texts[firsts]).hstack([keys[firsts]])
+            known = (learnt if known is None else pl.concat([known, learnt])).sort("key")
+            self._known = known if known.height <= _MAX_REMEMBERED else None
+            # An id never comes twice, so looking it up is wasted time.
+            self._repeats = len(firsts) < max(_MAX_REMEMBERED / 4, len(texts) * 0.9)
+        return known.drop("key")[known["key"].search_sorted(keys)]
+
+    def _run(self, texts: pl.Series) -> pl.DataFrame:
+        if self._expressions is None:  # compiled late, since most logs use few of the patterns
+            # The empty group tells a match whose fields are all absent from no match.
+            groups = _PART.cast(pl.String).str.extract_groups(f"^(?P<matched>)(?:{self._regex})$")
+            self._expressions = (
+                groups,
+                {name: self._types[name](pl.col(name)) for name in fields_of(self._regex)},
+            )
+        groups, values = self._expressions
+        captured = texts.to_frame("part").select(groups).unnest("part")
+        converted = captured.select(**values)
+        matched = captured["matched"].is_not_null()
+        for column in converted:
+            if column.null_count() > captured[column.name].null_count():
+                matched &= column.is_not_null() | captured[column.name].is_null()
+        return pl.DataFrame([matched, *converted])
 
 
 class Matcher:
     def __init__(self, pattern: Pattern, types: Mapping[str, ColumnType]) -> None:
         self.pattern = pattern
-        self._fields = pattern.fields
-        last = len(pattern.separators)
-        self._parts = [
-            _Part(f"part{index}", regex, types, index == last) for index, regex in enumerate(pattern.regexes)
-        ]
+        *leading, last = pattern.regexes
+        self._parts = [_Part(regex, types) for regex in (*leading, rf"(?:{last})[ \t\r]*")]
+        # Offsets cost far less than splitting, which would copy the rest of the line at every cut.
+        self._cuts, self._slices = [], []
+        start = pl.col("rest_at")
+        for number, separator in enumerate(pattern.separators):
+            cut = f"cut{number}"
+            self._cuts.append(_BYTES.bin.find(separator.encode()).cast(pl.Int64).alias(cut))
+            self._slices.append(_BYTES.bin.slice(start, (pl.col(cut) - start).clip(0)).alias(cut))
+            start = pl.col(cut) + len(separator.encode())
+        self._slices.append(_BYTES.bin.slice(start))
 
     def match(self, messages: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
-        """Splits rows of `line`, `prefix` and `rest` into records with their fields, and the other rows."""
-        rows = messages.with_columns(part0=pl.col("rest"))
-        for index, separator in enumerate(self.pattern.separators):
-            names = [f"part{index}", f"part{index + 1}"]
-            halves = pl.col(names[0]).str.splitn(separator, 2).struct.rename_fields(names)
-            rows = rows.with_columns(halves.struct.unnest())
-        for part in self._parts:
-            rows = part.add_fields(rows)
-        matched = rows.select(pl.all_horizontal(part.matched for part in self._parts)).to_series()
-        matched = matched.fill_null(False)
-        records = rows.select("line", "prefix", *self._fields)
+        """Splits a family's messages into those that match, with their fields added, and the others."""
+        texts = messages.lazy().with_columns(self._cuts).select(self._slices).collect(engine="in-memory")
+        matched, fields = pl.Series([True]), []
+        for part, column in zip(self._parts, texts, strict=True):
+            values = part.values(column)
+            matched = values.drop_in_place("matched") & matched
+            fields.extend(values)
+        records = messages.hstack(fields)
         if matched.all():
             return records, messages.clear()
         return records.filter(matched), messages.filter(~matched)

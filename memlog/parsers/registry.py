@@ -6,8 +6,7 @@ from memlog.errors import MemlogError
 from memlog.parsers import bfc, dispatch, log_memory
 from memlog.parsers.declaration import Parser
 
-# Each parser sees only the lines that those before it left, so the busiest comes first.
-_BUILT_IN = (log_memory.PARSER, bfc.PARSER, dispatch.PARSER)
+_BUILT_IN = (bfc.PARSER, log_memory.PARSER, dispatch.PARSER)
 
 
 def select_parsers(names: Sequence[str] = ()) -> list[Parser]:

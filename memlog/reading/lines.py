@@ -5,7 +5,10 @@ from dataclasses import dataclass
 
 import polars as pl
 
-BATCH_BYTES = 16 << 20
+# Small pieces reuse their memory and stay in the processor's cache. Large batches need fewer polars calls.
+PIECE_BYTES = 4 << 20
+BATCH_BYTES = 32 << 20
+_BYTES_PER_LINE = 160
 MAX_LINE_BYTES = 16 << 20
 
 
@@ -16,15 +19,18 @@ class Batch:
     unterminated: bool = False  # the log's last line, which has no line end
 
 
-def _split(data: bytes, first_line: int) -> pl.DataFrame:
+def _split(data: bytes, first_line: int, drop_last: bool) -> pl.DataFrame:
     """`data` starts with a line end that is not the log's: polars would take `x^` for a zlib header."""
     if not data.isascii():
         data = data.decode("utf-8", "replace").encode()
-    text = pl.read_lines(data, name="text").slice(1)
-    return text.with_columns(line=pl.int_range(first_line, first_line + text.height, dtype=pl.Int64))
+    text = pl.read_lines(data, name="text")
+    # Dropping an unfinished row costs less than copying the data without it.
+    text = text[1 : text.height - drop_last]
+    return text.hstack([pl.int_range(first_line, first_line + text.height, eager=True).alias("line")])
 
 
-def read_batches(pieces: Iterable[bytes | memoryview]) -> Iterator[Batch]:
+def _pieces_to_lines(pieces: Iterable[bytes | memoryview]) -> Iterator[tuple[Batch, int]]:
+    """The lines that each piece completes, and their size."""
     next_line = 1
     unfinished = b""
     skipping = False
@@ -40,10 +46,32 @@ def read_batches(pieces: Iterable[bytes | memoryview]) -> Iterator[Batch]:
         if skipping:
             data, skipping = b"\n" + data[first_end:], False
         unfinished = data[data.rfind(b"\n") + 1 :]
-        # Dropping the unfinished row costs less than copying the batch without it.
-        lines = _split(data, next_line).head(-1) if unfinished else _split(data, next_line)
+        lines = _split(data, next_line, drop_last=bool(unfinished))
         next_line += lines.height
-        yield Batch(lines, overlong)
+        yield Batch(lines, overlong), len(data)
     if unfinished or skipping:
-        lines = _split(b"\n" + unfinished + b"\n", next_line)
-        yield Batch(lines, (next_line,) if skipping else (), unterminated=True)
+        lines = _split(b"\n" + unfinished + b"\n", next_line, drop_last=False)
+        yield Batch(lines, (next_line,) if skipping else (), unterminated=True), len(unfinished)
+
+
+def _merge(batches: list[Batch]) -> Batch:
+    overlong = tuple(line for batch in batches for line in batch.overlong)
+    return Batch(pl.concat(batch.lines for batch in batches), overlong, batches[-1].unterminated)
+
+
+def read_batches(pieces: Iterable[bytes | memoryview]) -> Iterator[Batch]:
+    """An unterminated last line is a batch of its own."""
+    held: list[Batch] = []
+    held_bytes = 0
+    for batch, size in _pieces_to_lines(pieces):
+        if held and batch.unterminated:
+            yield _merge(held)
+            held = []
+        held.append(batch)
+        # A line costs memory of its own, which matters where lines are short.
+        held_bytes += max(size, batch.lines.height * _BYTES_PER_LINE)
+        if held_bytes >= BATCH_BYTES:
+            yield _merge(held)
+            held, held_bytes = [], 0
+    if held:
+        yield _merge(held)

@@ -1,5 +1,7 @@
 """What TensorFlow's names mean."""
 
+from functools import lru_cache
+
 import regex
 
 # These appear as allocator names, and hold no memory of their own.
@@ -18,16 +20,15 @@ DEVICE_PREFIX = "GPU_"
 # Step ids from -6 to -1 mark where a tensor was made. They are not steps.
 MARKER_STEPS = (-6, -1)
 
-# The first two run in polars too, so they use no look-around.
-VARIABLE_READ = r"(?:^|/)(?:ReadVariableOp|read)(?:_[0-9]+)?$"
-INITIALIZER = r"/Initializer/|/(?:Assign|initial_value)(?:_[0-9]+)?$"
-_INITIALIZER = regex.compile(INITIALIZER)
+_VARIABLE_READ = regex.compile(r"(?:^|/)(?:ReadVariableOp|read)(?:_[0-9]+)?$")
+_INITIALIZER = regex.compile(r"/Initializer/|/(?:Assign|initial_value)(?:_[0-9]+)?$")
 _TRAINING_SCOPE = regex.compile(
     r"(?i)(?:^|/)(?:gradient_tape|gradients|training|[a-z_]*optimizer|n?adam(?:w|ax)?|ada(?:delta|factor|grad)"
     r"|ftrl|lamb|lion|momentum|muon|rmsprop|sgd)(?:_[0-9]+)?/"
 )
 
 
+@lru_cache(maxsize=1 << 14)
 def is_training_op(op: str) -> bool:
     return _TRAINING_SCOPE.search(op) is not None
 
@@ -45,5 +46,11 @@ def is_input_fetch(op: str) -> bool:
     return op.startswith("IteratorGetNext")
 
 
+@lru_cache(maxsize=1 << 14)
 def is_initializer(op: str) -> bool:
     return _INITIALIZER.search(op) is not None
+
+
+@lru_cache(maxsize=1 << 14)
+def is_variable_read(op: str) -> bool:
+    return _VARIABLE_READ.search(op) is not None

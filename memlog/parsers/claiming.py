@@ -1,0 +1,41 @@
+"""Sorts lines by the identifying text that their message starts with."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+import polars as pl
+
+from memlog.parsers.declaration import Claims
+
+_PREFIX_END = b"] "
+_QUICK_SEARCH_BYTES = 32  # a longer text takes twice as long to find, and is no more certain
+
+
+def in_line_order(frames: list[pl.DataFrame]) -> pl.DataFrame:
+    return frames[0] if len(frames) == 1 else pl.concat(frames, how="diagonal").sort("line")
+
+
+class Claimer:
+    def __init__(self, identifying_texts: Iterable[str]) -> None:
+        self._lines_claimed = dict.fromkeys(identifying_texts, 0)
+        any_start = "|".join(pl.escape_regex(starts) for starts in self._lines_claimed)
+        self._has_no_prefix = pl.col("text").str.contains(f"^(?:{any_start})")
+
+    def claim(self, lines: pl.DataFrame) -> Claims:
+        found: dict[str, list[pl.DataFrame]] = defaultdict(list)
+        # Each search sees only the lines that those before it left, so the busiest goes first.
+        for starts in sorted(self._lines_claimed, key=self._lines_claimed.__getitem__, reverse=True):
+            marker = (_PREFIX_END + starts.encode())[-_QUICK_SEARCH_BYTES:]
+            position = lines["text"].cast(pl.Binary).bin.find(marker)
+            if position.null_count() < lines.height:
+                located = lines.hstack([(position.cast(pl.Int64) + len(marker)).alias("rest_at")])
+                found[starts].append(located.filter(position.is_not_null()))
+                self._lines_claimed[starts] += found[starts][0].height
+                lines = lines.filter(position.is_null())
+        bare = lines.with_columns(pl.col("text").str.strip_chars_start()).filter(self._has_no_prefix)
+        for starts in self._lines_claimed:
+            if bare.height and (is_own := bare["text"].str.starts_with(starts)).any():
+                rest_at = pl.lit(len(starts.encode()), pl.Int64)
+                found[starts].append(bare.filter(is_own).with_columns(rest_at=rest_at))
+                bare = bare.filter(~is_own)
+        return {starts: in_line_order(frames) for starts, frames in found.items()}

@@ -1,0 +1,39 @@
+"""Drops, unparsed, the output records that would tell the ledger nothing. They are half of a graph's log."""
+
+import polars as pl
+
+from memlog import conventions
+from memlog.parsers.bfc import NEW_POOL
+from memlog.parsers.declaration import Claims
+
+ALLOCATION = "__LOG_MEMORY__ MemoryLogTensorAllocation "
+OUTPUT = "__LOG_MEMORY__ MemoryLogTensorOutput "
+STEP = "__LOG_MEMORY__ MemoryLogStep "
+
+_SINGLE_REFERENCE = "has_single_reference: true "
+# A record ends with its block's id and address, which this many bytes always cover.
+_ENDING = 88
+_READ = "ReadVariableOp"
+_UNNAMED = f'"{conventions.UNKNOWN_KERNEL}'
+
+
+def drop_repeated_outputs(claims: Claims) -> Claims:
+    """An output matters if it reads a variable, or if no allocation record has named its block. Once."""
+    if OUTPUT not in claims:
+        return claims
+    # Before the start of a new process, equal text need not mean the same block.
+    is_current = pl.col("line") > (claims[NEW_POOL]["line"][-1] if NEW_POOL in claims else 0)
+    text, outputs = pl.col("text"), claims[OUTPUT].lazy().filter(is_current)
+    raw = text.cast(pl.Binary)
+    # A Session's variables go by many names, so there every block's outputs are kept.
+    if ALLOCATION in claims and STEP not in claims:
+        named = claims[ALLOCATION].filter(is_current, ~text.str.contains(_UNNAMED, literal=True))["text"]
+        named = named.str.tail(_ENDING + len(_SINGLE_REFERENCE))
+        endings = pl.concat([named, named.str.replace(_SINGLE_REFERENCE, "", literal=True)])
+        is_named = (
+            raw.bin.tail(_ENDING).hash().is_in(endings.cast(pl.Binary).bin.tail(_ENDING).hash().implode())
+        )
+        outputs = outputs.filter(~is_named | text.str.contains(_READ, literal=True))
+    without_step = raw.bin.slice(raw.bin.find(b"kernel_name").fill_null(0))
+    kept = outputs.filter(without_step.hash().is_first_distinct()).collect(engine="in-memory")
+    return claims | {OUTPUT: pl.concat([claims[OUTPUT].filter(~is_current), kept], rechunk=True)}
