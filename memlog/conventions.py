@@ -10,6 +10,9 @@ NOT_ALLOCATORS = ("xla_compilation", "HostScalarTensorBuffer")
 # oneDNN's allocator sends only large blocks to its pool, and TensorFlow counts only those. Its records
 # come from a wrapper, so they give the wrapper's ids and the requested size for the chunk size.
 WRAPPED_POOL = "mklcpu"
+WRAPPED_POOL_MIN_BYTES = 256 << 10
+
+PLAIN_CPU = "cpu"
 
 UNKNOWN_KERNEL = "Unknown"
 CONSTANT_KERNEL = "Unknown (from Proto)"

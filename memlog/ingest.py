@@ -15,9 +15,9 @@ from memlog.advice import HOW_TO_RECORD
 from memlog.errors import NotALogError
 from memlog.ledger.ledger import Ledger
 from memlog.ledger.script import write_scripts
-from memlog.parsers.declaration import Parser
 from memlog.parsers.engine import Engine, Matches
 from memlog.parsers.prefix import PREFIX_START
+from memlog.parsers.registry import select_parsers
 from memlog.reading import lines
 from memlog.reading.lines import Batch, read_batches
 from memlog.reading.source import Source
@@ -42,7 +42,7 @@ def _matched(text: Text, engine: Engine) -> Generator[tuple[Batch, Matches]]:
 
     def match(reading: Future[Batch | None]) -> tuple[Batch, Matches] | None:
         batch = reading.result()
-        return batch and (batch, engine.match(batch.lines))
+        return (batch, engine.match(batch.lines)) if batch else None
 
     with ThreadPoolExecutor(1) as reader, ThreadPoolExecutor(_BATCHES_AHEAD) as workers:
         pending = deque[Future[tuple[Batch, Matches] | None]]()
@@ -76,12 +76,18 @@ def _ends_mid_line(batch: Batch, matches: Matches, problems: pl.DataFrame) -> bo
     return is_fragment or problems["text"].is_not_null().any()
 
 
-def _nothing_found(source: Source, text: Text, from_tensorflow: bool, problem: str | None) -> NotALogError:
+def _nothing_found(
+    source: Source, text: Text, forced: Sequence[str], from_tensorflow: bool, problem: str | None
+) -> NotALogError:
     if problem:
         cause = f"has no memory line that can be used. The first that comes close is {problem}"
     elif text.looks_binary:
         return NotALogError(
             f"{source.label} is a binary file. Give memlog the job's standard error, as text."
+        )
+    elif forced:
+        return NotALogError(
+            f"{source.label} has no memory lines for {', '.join(forced)}. Try without --parser."
         )
     elif from_tensorflow:
         cause = "is a TensorFlow log without memory lines: allocation tracing was off."
@@ -92,8 +98,9 @@ def _nothing_found(source: Source, text: Text, from_tensorflow: bool, problem: s
     return NotALogError(f"{source.label} {cause}\n\n{HOW_TO_RECORD}")
 
 
-def ingest(source: Source, parsers: Sequence[Parser], directory: Path) -> Outcome:
+def ingest(source: Source, forced_parsers: Sequence[str], directory: Path) -> Outcome:
     """Writes the log's tables into `directory`."""
+    parsers = select_parsers(forced_parsers)
     text, engine = Text(source, lines.PIECE_BYTES), Engine(parsers)
     scratch = directory / "scratch"
     ledger, writer = Ledger(scratch), PartWriter(directory)
@@ -121,7 +128,7 @@ def ingest(source: Source, parsers: Sequence[Parser], directory: Path) -> Outcom
     writer.add("allocators", ledger.allocators(cut))
     shutil.rmtree(scratch, ignore_errors=True)
     if not writer.rows["allocators"]:
-        raise _nothing_found(source, text, from_tensorflow, first_problem)
+        raise _nothing_found(source, text, forced_parsers, from_tensorflow, first_problem)
     writer.close()
 
     warnings = []

@@ -10,7 +10,6 @@ import polars as pl
 
 from memlog._version import __version__
 from memlog.errors import MemlogError
-from memlog.parsers.registry import select_parsers
 from memlog.reading.source import STANDARD_INPUT, Progress, open_source
 from memlog.run import Run
 from memlog.store.manifest import Manifest
@@ -53,14 +52,13 @@ def parse(
 
     log, store = Path(path), Store(data)
     parsers = [parsers] if isinstance(parsers, str) else list(parsers)
-    chosen = select_parsers(parsers)
     is_standard_input = str(log) == STANDARD_INPUT
     origin = None if is_standard_input else Origin.of(log)
     if name is not None:
         store.require_available(name, origin, replace)
     try:
         with open_source(log, progress) as source, store.draft() as draft:
-            outcome = ingest(source, chosen, draft)
+            outcome = ingest(source, parsers, draft)
             Manifest(
                 memlog_version=__version__,
                 parsed_at=datetime.now(UTC).isoformat(timespec="microseconds"),

@@ -49,4 +49,5 @@ FIELD_TYPES: Mapping[str, type[pl.DataType]] = {
     "shape": pl.String,
 }
 
+# Each frame is in line order.
 Records = dict[Kind, pl.DataFrame]

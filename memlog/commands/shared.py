@@ -8,13 +8,14 @@ import memlog
 from memlog.advice import HOW_TO_RECORD
 from memlog.analysis.breakdown import UNATTRIBUTED
 from memlog.commands.options import ROWS_ON_SCREEN, Format
+from memlog.conventions import PLAIN_CPU
 from memlog.rendering import console, screens
 from memlog.rendering.formats import WRITERS
 from memlog.rendering.words import ledger_name
 from memlog.run import Run
 from memlog.tables import LEDGER
 
-_SOUND = ("verified", "reconstructed")
+_FULLY_TRACED = ("verified", "reconstructed", "mismatch")
 _UNNAMED_SHARE_TO_EXPLAIN = 0.2
 
 
@@ -50,7 +51,8 @@ def print_caveats(run: Run, peaks: pl.DataFrame) -> None:
         if row["notes"]:
             console.note(f"{name}: {' '.join(row['notes'])}")
     # The plain `cpu` allocator beside a traced GPU has no better log to be had.
-    if not peaks["basis"].is_in([*_SOUND, "mismatch"]).any():
+    lacking = peaks.filter(~pl.col("basis").is_in(_FULLY_TRACED))
+    if lacking.height == peaks.height or (lacking["allocator"] != PLAIN_CPU).any():
         console.note(HOW_TO_RECORD)
 
 

@@ -37,13 +37,19 @@ class Account:
     def counts_owned_blocks(self) -> bool:
         return not (self.wrapped and self.traced)
 
+    @property
+    def smallest_counted(self) -> int:
+        """The blocks that bypass oneDNN's pool are left out even where the pool wrote no lines."""
+        limit = conventions.WRAPPED_POOL_MIN_BYTES
+        return limit if self.wrapped and not self.traced and self.owned.largest >= limit else 0
+
     def assess(self) -> Assessment | None:
         """None if there is nothing to say about this allocator."""
         if self.traced:
             gaps = self._gaps()
             coverage, notes = Coverage.PARTIAL if gaps else Coverage.COMPLETE, gaps + self._remarks()
         elif self.owned.count:
-            coverage, notes = Coverage.PARTIAL, [_RECORDS_ONLY]
+            coverage, notes = Coverage.PARTIAL, [_RECORDS_ONLY, *self._remarks()]
         elif self.reported_peak is not None:
             coverage, notes = Coverage.NONE, ["The log has the allocator's own peak, and no allocations."]
         elif self.owned.without_id:
@@ -84,7 +90,7 @@ class Account:
 
     def _remarks(self) -> list[str]:
         remarks = []
-        if self.wrapped:
+        if self.smallest_counted or not self.counts_owned_blocks:
             remarks.append("Blocks under 256 KiB bypass it. Like TensorFlow's counter, this leaves them out.")
         if self.pool.pairing.blind_guesses > self.pool.pairing.count / 4:
             remarks.append(

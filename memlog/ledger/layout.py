@@ -50,10 +50,11 @@ class Layout:
     def place(self, block: Block) -> bool:
         """Also sizes the block, and corrects earlier guesses. False if no known region holds it."""
         start, needed = block.address, block.size
+        replaced = self.blocks.at.get(start)
         below, above = self.occupy(block)
         region = self._regions.holding(start)
         if below and not (region and region[0] == start):
-            self._check_predecessor(below, block)
+            self._check_predecessor(below, block, replaced)
         if self._pairing.recent_blind:
             self._check_coin_tosses(block)
 
@@ -69,7 +70,7 @@ class Layout:
             block.size = end - start
         return region is not None
 
-    def _check_predecessor(self, below: Block | None, block: Block) -> None:
+    def _check_predecessor(self, below: Block | None, block: Block, replaced: Block | None) -> None:
         """A new block starts exactly where a live one ends."""
         for _ in range(_SEARCH_LIMIT // 8):
             if below is None or below.free_line is None:
@@ -84,7 +85,13 @@ class Layout:
         distance = block.address - below.address
         if distance == below.size:
             below.seen_live = block.line
-        elif rounded(below.requested) <= distance < _split_threshold(rounded(below.requested)):
+        elif (
+            replaced
+            and replaced.line < below.line
+            and below.size < distance < _split_threshold(rounded(below.requested))
+        ):
+            # The block that lay here was still live when `below` was placed, and so bounded its chunk.
+            # A gap without such a block is the padding of an aligned request, and is free.
             below.size = distance
 
     def _check_coin_tosses(self, block: Block) -> None:

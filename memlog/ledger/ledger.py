@@ -98,4 +98,4 @@ class Ledger:
         shelves = list(self._shelves[account][: 2 if account.counts_owned_blocks else 1])
         long_lived = process.rhythm.long_lived(max(shelf.last_allocation_line for shelf in shelves))
         has_totals = coverage in (Coverage.COMPLETE, Coverage.PARTIAL)
-        return Book(process.name, account.name, shelves, long_lived, has_totals)
+        return Book(process.name, account.name, shelves, long_lived, has_totals, account.smallest_counted)

@@ -16,6 +16,7 @@ class OwnedBlocks:
         self.count = 0  # of blocks whose free can be recognised
         self.without_id = 0  # allocations and frees
         self.unmatched_frees = 0
+        self.largest = 0
         self._first_id = 0
         self._live: dict[int, Block] = {}
         # Blocks seen only as an op's output. XLA frees its outputs without a record, so one of these counts
@@ -38,6 +39,7 @@ class OwnedBlocks:
             self._problems.add(block.line, problems.MISSING_FREE)
             self._close(stale, block.line, block.time)
         self._first_id = self._first_id or block.id
+        self.largest = max(self.largest, block.requested)
         self.count += 1
         self._live[block.id] = block
 

@@ -56,8 +56,9 @@ class Shelf:
         columns = {name: list(map(attrgetter(name), blocks)) for name in _ATTRIBUTES}
         frame = pl.DataFrame(columns, _ATTRIBUTES)
         if settled is not None:
-            defaults = {"tracked": True, "variable": False, "allocated_by": pl.lit(None, pl.String)}
-            settled = settled.with_columns(size="bytes", requested="requested_bytes", **defaults)
+            settled = settled.with_columns(
+                size="bytes", requested="requested_bytes", tracked=True, variable=False, allocated_by="op"
+            )
             frame = pl.concat([frame, settled.select(*_ATTRIBUTES)], rechunk=True)
         first, last, last_free = frame.select(
             first=pl.min("line"), last=pl.max("line"), last_free=pl.max("free_line")
@@ -73,7 +74,7 @@ class Shelf:
         within = pl.any_horizontal(pl.col("line", "free_line").is_between(first_line, last_line))
         for part in self._parts:
             if part.first_line <= last_line and part.last_line >= first_line:
-                yield pl.read_ipc(part.path).filter(within)
+                yield pl.scan_ipc(part.path, glob=False).filter(within).collect(engine="in-memory")
 
 
 @dataclass
@@ -85,6 +86,7 @@ class Book:
     shelves: list[Shelf]
     long_lived: pl.Expr
     has_totals: bool
+    smallest_counted: int
     live_bytes: int = 0
     live_count: int = 0
     allocations: int = 0
@@ -99,6 +101,8 @@ class Book:
         blocks = blocks.with_columns(
             process=pl.lit(self.process), allocator=pl.lit(self.allocator), block="line"
         )
+        if self.smallest_counted:
+            blocks = blocks.filter(pl.col("requested_bytes") >= self.smallest_counted)
         born = blocks.filter(pl.col("line").is_between(first_line, last_line))
         ended = blocks.filter(pl.col("free_line").is_between(first_line, last_line))
         return self._allocations(born), self._events(born, ended)

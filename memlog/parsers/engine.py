@@ -74,7 +74,7 @@ class Engine:
         return matches
 
     def records(self, matches: Matches) -> Records:
-        """Adds what depends on earlier lines, so it takes the batches in order. Each frame is in line order."""
+        """Adds what depends on earlier lines, so it must be given the batches in order."""
         context = _NO_CONTEXT if matches.prefixes is None else self._clock.read(matches.prefixes)
         found: dict[Kind, list[pl.DataFrame]] = defaultdict(list)
         for pattern, rows in matches.fields:

@@ -74,7 +74,8 @@ class Matcher:
     def match(self, messages: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
         """Splits a family's messages into those that match, with their fields added, and the others."""
         texts = messages.lazy().with_columns(self._cuts).select(self._slices).collect(engine="in-memory")
-        matched, fields = pl.Series([True]), []
+        matched = pl.Series([True])
+        fields: list[pl.Series] = []
         for part, column in zip(self._parts, texts, strict=True):
             values = part.values(column)
             matched = values.drop_in_place("matched") & matched

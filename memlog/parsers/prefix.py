@@ -75,7 +75,8 @@ def _searches() -> list[tuple[pl.Expr, _Form]]:
 
 def read_prefixes(messages: pl.DataFrame) -> pl.DataFrame:
     """For each claimed message: `line`, `thread`, `clock` and that clock's `microseconds`."""
-    messages, found = messages.with_row_index("row"), []
+    messages = messages.with_row_index("row")
+    found: list[pl.DataFrame] = []
     for search, form in _searches():
         groups = messages.lazy().select("row", "line", groups=search).unnest("groups")
         values = groups.select(

@@ -18,6 +18,7 @@ STANDARD_INPUT = "-"
 # Called with the bytes read so far and the file's size, which a pipe does not have.
 Progress = Callable[[int, int | None], None]
 
+_ARCHIVE_STEP = 64 << 10
 _COMPRESSION_MAGIC: dict[bytes, Literal["gz", "xz", "bz2", "zst"]] = {
     b"\x1f\x8b": "gz",
     b"\xfd7zXZ\x00": "xz",
@@ -53,17 +54,19 @@ class _CountingReader(io.RawIOBase):
 class Source:
     """A log's uncompressed bytes. Where an archive is damaged it ends early, and `damage` says why."""
 
-    def __init__(self, label: str, stream: io.BufferedIOBase) -> None:
+    def __init__(self, label: str, stream: io.BufferedIOBase, is_archive: bool) -> None:
         self.label = label
         self.damage: str | None = None
         self._stream = stream
+        # A decompressor that meets damage drops all that it has made in that call.
+        self._step = _ARCHIVE_STEP if is_archive else sys.maxsize
 
     def fill(self, buffer: memoryview) -> int:
         """Reads until `buffer` is full or the log ends, and returns the number of bytes."""
         filled = 0
         while filled < len(buffer) and not self.damage:
             try:
-                count = self._stream.readinto1(buffer[filled:])
+                count = self._stream.readinto1(buffer[filled:][: self._step])
             except Exception as error:  # each decompressor raises its own type
                 self.damage = str(error) or type(error).__name__
                 break
@@ -91,6 +94,8 @@ def open_source(path: Path, progress: Progress | None = None) -> Iterator[Source
             counted = _CountingReader(file, size, progress)
         except FileNotFoundError:
             raise MemlogError(f"{label}: no such file. Check the path.") from None
+        except IsADirectoryError:
+            raise MemlogError(f"{label} is a folder. Name the logs in it, as in {path / '*.log'}.") from None
         except OSError as error:
             raise MemlogError(f"{label} cannot be read: {error.strerror}. Check the path.") from None
         stream: io.BufferedIOBase = io.BufferedReader(counted)
@@ -98,4 +103,4 @@ def open_source(path: Path, progress: Progress | None = None) -> Iterator[Source
             if counted.head.startswith(magic):
                 opened = xopen(cast(Any, stream), "rb", threads=0, format=compression)
                 stream = cast(io.BufferedIOBase, stack.enter_context(opened))
-        yield Source(label, stream)
+        yield Source(label, stream, is_archive=counted.head.startswith(tuple(_COMPRESSION_MAGIC)))

@@ -1,0 +1,54 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+
+# The plain Python replay that `make bench` compares with, and the log that it uses.
+REPLAY ?= ../shared/tools/replay.py
+BENCH_LOG ?= build/bench.log
+
+.PHONY: demo test lint bench check-wheel clean
+
+demo: $(VENV)/.installed
+	$(BIN)/memlog parse fixtures/recorded/tf2.22-convnet-graph.log.zst
+	$(BIN)/memlog peak --by op --top 8
+
+test: $(VENV)/.test $(VENV)/.tensorflow
+	$(BIN)/python -m pytest
+
+lint: $(VENV)/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: $(BENCH_LOG) $(VENV)/.installed
+	$(BIN)/python benchmarks/parse_speed.py $(BENCH_LOG) --replay $(REPLAY)
+
+$(BENCH_LOG): | $(VENV)/.tensorflow
+	$(BIN)/python examples/record.py $@ examples/attention.py --steps 900 --batch 2 || { rm -f $@; exit 1; }
+
+# The main job, from a wheel, in an empty environment outside the checkout.
+check-wheel: $(VENV)/.installed
+	set -e; dir=$$(mktemp -d); trap 'rm -rf "$$dir"' EXIT; \
+	$(BIN)/python -m pip wheel --quiet --disable-pip-version-check --no-deps --wheel-dir "$$dir" .; \
+	cp fixtures/recorded/tf2.22-convnet-eager.log.zst "$$dir"; \
+	$(BIN)/python -m venv "$$dir/env"; cd "$$dir"; \
+	env/bin/pip install --quiet --disable-pip-version-check ./*.whl; \
+	env/bin/memlog peak ./*.log.zst --by op --top 3; env/bin/memlog timeline -o timeline.html
+
+clean:
+	rm -rf $(VENV) build dist
+
+$(VENV)/.installed: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "memlog needs Python 3.11 or later. Try: make PYTHON=python3.12")'
+	$(PYTHON) -m venv $(VENV)
+	$(INSTALL) --editable .
+	touch $@
+
+$(VENV)/.test $(VENV)/.lint: $(VENV)/.%: $(VENV)/.installed
+	$(INSTALL) --editable '.[$*]'
+	touch $@
+
+# TensorFlow has no build for the newest Pythons. The tests that run it then skip, except in CI.
+$(VENV)/.tensorflow: $(VENV)/.installed
+	$(INSTALL) --editable '.[tensorflow]' && touch $@ || echo "TensorFlow could not be installed."

@@ -1,0 +1,110 @@
+"""Every declared sample gives its values, under every prefix."""
+
+import polars as pl
+import pytest
+
+from memlog.parsers.declaration import Parser, Pattern, Sample, integer, text
+from memlog.parsers.engine import Engine
+from memlog.parsers.registry import select_parsers
+from memlog.records import Kind
+
+SAMPLES = [
+    pytest.param(parser, pattern, sample, id=sample.line[:50])
+    for parser in select_parsers()
+    for pattern in parser.patterns
+    for sample in pattern.samples
+]
+# Each with its thread, and whether it has a time.
+PREFIXES = [
+    ("", None, False),
+    ("I tensorflow/core/common_runtime/gpu/gpu_bfc_allocator.cc:271] ", None, False),
+    ("2017-01-26 10:13:30: I tensorflow/core/framework/log_memory.cc:35] ", None, True),
+    ("2020-02-07 18:28:12.016577: W external/local_xla/xla/tsl/framework/bfc_allocator.cc:419] ", None, True),
+    ("2020-02-07 18:28:12.016577: I    4711 tensorflow/core/framework/log_memory.cc:35] ", 4711, True),
+    ("2020-02-07 18:28:12.016577: I 4194304 tensorflow/core/framework/log_memory.cc:35] ", 4194304, True),
+    (r"2018-06-03 21:07:11.482901: I T:\src\github\tensorflow\core\bfc_allocator.cc:219] ", None, True),
+    ("I1211 13:14:22.745451 3596744 bfc_allocator.cc:501] ", 3596744, True),
+    ("I0000 00:00:1770450466.161950     226 bfc_allocator.cc:2020] ", 226, True),
+    ("I0000 00:00:1770450466.161950 123456789 bfc_allocator.cc:2020] ", 123456789, True),
+    ("accuracy: 0.57822021-11-04 11:11:16.853714: I tensorflow/bfc_allocator.cc:1] ", None, True),
+]
+
+
+def records(engine, *texts, first_line=1):
+    lines = pl.DataFrame({"line": range(first_line, first_line + len(texts)), "text": texts})
+    matches = engine.match(lines)
+    assert matches.malformed == []
+    return engine.records(matches)
+
+
+@pytest.mark.parametrize(("parser", "pattern", "sample"), SAMPLES)
+def test_sample(parser, pattern, sample):
+    engine = Engine(select_parsers())
+    assert sample.line.startswith(pattern.starts)
+    for prefix, thread, has_time in PREFIXES:
+        ((kind, rows),) = records(engine, prefix + sample.line).items()
+        row = rows.row(0, named=True)
+        assert kind == pattern.kind
+        assert {name: row[name] for name in parser.columns if row.get(name) is not None} == sample.values
+        if pattern.reads_prefix:
+            assert (row["thread"], row["time"] is not None) == (thread, has_time)
+
+
+@pytest.mark.parametrize(
+    ("stamps", "seconds"),
+    [
+        (["2025-12-31 23:59:59.500000: I", "2026-01-01 00:00:01.250000: I"], [0, 1.75]),
+        (["I0000 00:00:1770450466.161950 1", "I0000 00:00:1770450467.161951 1"], [0, 1.000001]),
+        (["I1231 23:59:59.000000 1", "I0101 00:00:01.000000 1", "I1231 23:59:59.500000 2"], [0, 2, 0.5]),
+        (["I0228 23:59:59.000000 1", "I0301 00:00:01.000000 1"], [0, 2]),
+        (
+            ["I0228 12:00:00.000000 1", "I0229 12:00:00.000000 1", "I0301 12:00:00.000000 1"],
+            [0, 86400, 172800],
+        ),
+        (
+            [
+                "2026-01-01 09:00:00: I",
+                "2026-01-01 09:00:05: I",
+                "I0000 00:00:1770450466.000000 1",
+                "I0000 00:00:1770450467.000000 1",
+            ],
+            [0, 5, 5, 6],
+        ),
+    ],
+)
+def test_time_is_seconds_into_the_log(stamps, seconds):
+    texts = [f"{stamp} a.cc:1] DeallocateRaw cpu 1" for stamp in stamps]
+    assert records(Engine(select_parsers()), *texts)[Kind.RETURNED]["time"].to_list() == seconds
+    engine = Engine(select_parsers())
+    one_by_one = [records(engine, line, first_line=number) for number, line in enumerate(texts, 1)]
+    assert [found[Kind.RETURNED]["time"].item() for found in one_by_one] == seconds
+
+
+def toy_pattern(kind, starts, rest, **more):
+    return Pattern(kind, starts, rest, samples=(Sample(starts, {}),), **more)
+
+
+def test_the_lines_of_a_block_inherit_from_its_opening_line():
+    header = toy_pattern(Kind.REFUSED, "Dump for ", r"(?P<allocator>\w+)")
+    chunk = toy_pattern(Kind.REGION_ADDED, "Chunk of ", r"(?P<bytes>\d+)", continues=Kind.REFUSED)
+    engine = Engine([Parser("dump", "", {"allocator": text, "bytes": integer}, (header, chunk))])
+    one, two = (f"I1211 13:14:22.745451 {thread} a.cc:1] " for thread in (1, 2))
+    first = records(engine, one + "Chunk of 1", one + "Dump for a", two + "Dump for b", one + "Chunk of 2")
+    second = records(engine, one + "Chunk of 3", two + "Chunk of 4", "  Chunk of 5", first_line=5)
+    rows = pl.concat(found[Kind.REGION_ADDED] for found in (first, second))
+    assert rows.select("bytes", "allocator", "block_line").rows() == [
+        (1, None, None), (2, "a", 2), (3, "a", 2), (4, "b", 3), (5, "b", 3),
+    ]  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    ("pattern", "complaint"),
+    [
+        (Pattern(Kind.RETURNED, "a", "b", samples=()), "at least one sample"),
+        (toy_pattern(Kind.RETURNED, "a", "(?P<bytes>1)"), "column type for bytes"),
+        (toy_pattern(Kind.RETURNED, "a", "(?P<colour>red)"), "no record has the field colour"),
+    ],
+)
+def test_a_faulty_declaration_is_refused(pattern, complaint):
+    with pytest.raises(ValueError, match=complaint):
+        Parser("toy", "", {"colour": text}, (pattern,))

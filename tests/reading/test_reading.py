@@ -1,0 +1,70 @@
+import bz2
+import gzip
+import io
+import lzma
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from xopen import xopen
+
+import memlog
+from memlog.reading import lines
+from tests.conftest import CONSTRUCTED
+
+CLEAN = (CONSTRUCTED / "gpu-four-allocators.log").read_bytes()
+
+
+def zstd(data):
+    buffer = io.BytesIO()
+    with xopen(buffer, "wb", format="zst", threads=0) as file:
+        file.write(data)
+    return buffer.getvalue()
+
+
+FORMS = {
+    "gzip": gzip.compress,
+    "gzip in two members": lambda data: gzip.compress(data[:999]) + gzip.compress(data[999:]),
+    "bz2": bz2.compress,
+    "xz": lzma.compress,
+    "zstd": zstd,
+    "crlf": lambda data: data.replace(b"\n", b"\r\n"),
+    "byte-order mark": lambda data: b"\xef\xbb\xbf" + data,
+    "utf-16": lambda data: data.decode().encode("utf-16"),
+    "utf-16 without a mark": lambda data: data.decode().encode("utf-16-be"),
+    "invalid utf-8": lambda data: data.replace(b"\nI0000", b"\n\xff\xe9I0000"),
+    "progress bar": lambda data: data.replace(b"\nI0000", b"\n3/9 [==>...] - loss: 0.57\b\b\rI0000"),
+    "trailing spaces": lambda data: data.replace(b"\n", b" \t\n"),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_each_form_gives_the_clean_result(parse, form):
+    assert parse(FORMS[form](CLEAN)).allocations.collect().equals(parse(CLEAN).allocations.collect())
+
+
+@pytest.mark.parametrize("compress", [bytes, gzip.compress, zstd])
+def test_standard_input(cli, parse, compress):
+    assert cli("parse", "-", stdin=compress(CLEAN)).status == 0
+    assert memlog.open("stdin").events.collect().equals(parse(CLEAN).events.collect())
+
+
+@given(st.lists(st.text("x^é ", max_size=9), min_size=1, max_size=12), st.integers(1, 30))
+def test_lines_survive_any_piece_size(texts, size):
+    data = "".join(f"{text}\n" for text in texts).encode()
+    pieces = [data[start : start + size] for start in range(0, len(data), size)]
+    found = [row for batch in lines.read_batches(pieces) for row in batch.lines.select("line", "text").rows()]
+    assert found == list(enumerate(texts, 1))
+
+
+def test_an_overlong_line_is_skipped_into_problems(parse, monkeypatch):
+    monkeypatch.setattr(lines, "MAX_LINE_BYTES", 5000)
+    run = parse(b"x" * 20_000 + b"\n" + CLEAN, batch_bytes=1000)
+    assert run.problems.collect()["line"].to_list() == [1]
+    assert run.events.collect()["line"].to_list() == (parse(CLEAN).events.collect()["line"] + 1).to_list()
+
+
+def test_progress_counts_the_stored_bytes(parse):
+    archive, calls = gzip.compress(CLEAN), []
+    parse(archive, progress=lambda *call: calls.append(call))
+    assert calls[-1] == (len(archive), len(archive))

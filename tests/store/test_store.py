@@ -1,0 +1,171 @@
+import json
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+import memlog
+from memlog import tables
+from memlog.store.names import name_for
+from memlog.store.parts import PartWriter
+from tests.trace import MIB, Trace
+
+STORE = Path("memlog-data")
+
+
+def write_log(path, size):
+    log, path = Trace().pool(), Path(path)
+    log.allocate(size, 0)
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(log.text())
+    return path
+
+
+def peaks():
+    return {name: memlog.open(name).peak()["peak_bytes"].item() for name in memlog.runs()["run"]}
+
+
+def entries():
+    return sorted(path.name for path in STORE.iterdir() if path.name != ".lock")
+
+
+def test_the_tables_are_plain_parquet_with_a_version():
+    memlog.parse(write_log("err.txt", MIB))
+    assert json.loads((STORE / "err" / "run.json").read_text())["format_version"] == 1
+    assert {path.name for path in (STORE / "err").iterdir()} == {"run.json", *tables.SCHEMAS}
+    for table, schema in tables.SCHEMAS.items():
+        assert pl.read_parquet(STORE / "err" / table).schema == schema
+
+
+@pytest.mark.parametrize(
+    ("file", "name"),
+    [
+        ("err.txt", "err"),
+        ("tf2.22-cnn.log.zst", "tf2.22-cnn"),
+        ("tf2.22", "tf2.22"),
+        ("a*b.gz", "a_b"),
+        (".log", "log"),
+    ],
+)
+def test_names(file, name):
+    assert name_for(Path(file)) == name
+
+
+def test_logs_of_one_name_stay_apart(cli):
+    logs = write_log("a/err.txt", MIB), write_log("b/err.txt", 2 * MIB), write_log("a/err.log", 3 * MIB)
+    assert "this run is 'err-2'" in cli("parse", *logs).err
+    cli("parse", *reversed(logs))
+    assert peaks() == {"err": MIB, "err-2": 2 * MIB, "err-3": 3 * MIB}
+
+
+def test_an_overwritten_log_keeps_its_earlier_run(cli):
+    memlog.parse(write_log("err.txt", MIB))
+    write_log("err.txt", 2 * MIB)
+    assert "has changed since" in cli("peak", "err").err
+    assert "is now 'err~1'" in cli("peak", "err.txt").err
+    assert peaks() == {"err~1": MIB, "err": 2 * MIB}
+
+
+def test_a_log_is_parsed_again_only_when_it_has_changed():
+    log = write_log("err.txt", MIB)
+    memlog.open(log)
+    parsed_at = memlog.runs()["parsed_at"].item()
+    memlog.open(log)
+    assert memlog.runs()["parsed_at"].item() == parsed_at
+    log.write_text(log.read_text() + f"DeallocateRaw GPU_0_bfc {MIB}\n")
+    assert memlog.open(log).live()["final_count"].item() == 0
+    assert entries() == ["err"]
+
+
+def test_a_name_is_taken_from_another_log_only_on_request():
+    memlog.parse(write_log("a.txt", MIB), name="best")
+    with pytest.raises(memlog.MemlogError, match="--replace"):
+        memlog.parse(write_log("b.txt", 2 * MIB), name="best")
+    assert peaks() == {"best": MIB}
+    memlog.parse("b.txt", name="best", replace=True)
+    assert peaks() == {"best": 2 * MIB}
+
+
+def test_a_folder_that_is_no_run_is_never_touched():
+    (STORE / "err").mkdir(parents=True)
+    (STORE / "err" / "thesis.tex").write_text("mine")
+    assert memlog.parse(write_log("err.txt", MIB)).name == "err-2"
+    with pytest.raises(memlog.MemlogError, match="is not a run"):
+        memlog.parse("err.txt", name="err", replace=True)
+    assert (STORE / "err" / "thesis.tex").read_text() == "mine"
+
+
+@pytest.mark.parametrize("name", ["", "..", "../out", "a/b", ".hidden", "x" * 300])
+def test_unsafe_names_are_refused(name):
+    with pytest.raises(memlog.MemlogError, match="cannot be a run's name"):
+        memlog.parse(write_log("err.txt", MIB), name=name)
+
+
+def test_the_store_can_be_moved(cli, monkeypatch):
+    monkeypatch.setenv("MEMLOG_DATA", "by [variable]")
+    cli("parse", write_log("a.txt", MIB))
+    cli("parse", write_log("b.txt", MIB), "--data", "by-option")
+    assert peaks() == {"a": MIB}
+    assert memlog.runs(data="by-option")["run"].to_list() == ["b"]
+
+
+def test_the_default_run_is_the_one_parsed_last():
+    for name in "bca":
+        memlog.parse(write_log(f"{name}.txt", MIB))
+    assert memlog.open().name == "a"
+
+
+def test_a_failed_write_leaves_the_old_run(monkeypatch):
+    memlog.parse(write_log("err.txt", MIB))
+
+    def full_disk(self):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(PartWriter, "close", full_disk)
+    with pytest.raises(memlog.MemlogError, match="No space left"):
+        memlog.parse(write_log("err.txt", 2 * MIB))
+    assert peaks() == {"err": MIB}
+    assert entries() == ["err"]
+
+
+def test_a_killed_parse_shows_nothing_and_is_cleared_up():
+    with subprocess.Popen([sys.executable, "-m", "memlog", "parse", "-"], stdin=subprocess.PIPE) as parsing:
+        parsing.stdin.write(b"waiting for more\n")
+        parsing.stdin.flush()
+        while not list(STORE.glob(".draft-*/lock")):
+            assert parsing.poll() is None
+            time.sleep(0.02)
+        memlog.parse(write_log("a.txt", MIB))
+        assert len(entries()) == 2, "the draft of a living parse is left alone"
+        parsing.kill()
+    assert peaks() == {"a": MIB}
+    memlog.parse("a.txt")
+    assert entries() == ["a"]
+
+
+def test_a_kill_between_the_two_renames_loses_nothing():
+    memlog.parse(write_log("a.txt", MIB))
+    shutil.move(STORE / "a", STORE / ".outgoing-a")
+    assert peaks() == {"a": MIB}
+    memlog.parse(write_log("b.txt", MIB))
+    assert entries() == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "message"),
+    [
+        ("run.json", '{"format_version": 99}', "Upgrade memlog"),
+        ("run.json", "{", "Parse the log again"),
+        ("events/part-00000.parquet", "PAR1", "Parse its log again"),
+    ],
+)
+def test_an_unreadable_run_is_explained(cli, file, content, message):
+    memlog.parse(write_log("err.txt", MIB))
+    (STORE / "err" / file).write_text(content)
+    result = cli("peak", "err")
+    assert result.status == 2
+    assert message in result.err
