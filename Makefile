@@ -25,7 +25,7 @@ bench: $(BENCH_LOG) $(VENV)/.installed
 	$(BIN)/python benchmarks/parse_speed.py $(BENCH_LOG) --replay $(REPLAY)
 
 $(BENCH_LOG): | $(VENV)/.tensorflow
-	$(BIN)/python examples/record.py $@ examples/attention.py --steps 900 --batch 2 || { rm -f $@; exit 1; }
+	$(BIN)/python examples/record.py $@ examples/attention.py --steps 990 --batch 2 || { rm -f $@; exit 1; }
 
 # The main job, from a wheel, in an empty environment outside the checkout.
 check-wheel: $(VENV)/.installed

@@ -59,9 +59,7 @@ def main() -> None:
         stored = sum(path.stat().st_size for path in Path(store).rglob("*.parquet"))
 
     size = given.log.stat().st_size
-    print(
-        f"{given.log}: {size / MIB:,.0f} MiB, stored in 1/{size / stored:.0f} of that. {os.cpu_count()} cores."
-    )
+    print(f"{given.log}: {size / MIB:,.0f} MiB, 1/{size / stored:.0f} of that stored, {os.cpu_count()} cores")
     for name in commands:
         seconds = statistics.median(round_[name].seconds for round_ in rounds)
         resident = max(round_[name].resident_bytes for round_ in rounds)

@@ -58,5 +58,7 @@ for _command in parse.parse, peak.peak, live.live, timeline.timeline, runs.runs:
 
 def main() -> None:
     # By default polars' allocator returns each batch's memory to the system, and pays to get it back.
-    os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:5000,oversize_threshold:0,narenas:1")
+    os.environ.setdefault(
+        "_RJEM_MALLOC_CONF", "dirty_decay_ms:1000,muzzy_decay_ms:0,oversize_threshold:0,narenas:1"
+    )
     app(prog_name="memlog")

@@ -4,12 +4,14 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import polars as pl
+import regex
 
 # Small pieces reuse their memory and stay in the processor's cache. Large batches need fewer polars calls.
 PIECE_BYTES = 4 << 20
 BATCH_BYTES = 32 << 20
 _BYTES_PER_LINE = 160
 MAX_LINE_BYTES = 16 << 20
+_COLOUR = regex.compile(rb"\x1b\[[0-9;]*[mK]")
 
 
 @dataclass(frozen=True)
@@ -19,13 +21,23 @@ class Batch:
     unterminated: bool = False  # the log's last line, which has no line end
 
 
-def _split(data: bytes, first_line: int, drop_last: bool) -> pl.DataFrame:
-    """`data` starts with a line end that is not the log's: polars would take `x^` for a zlib header."""
+def _cleaned(data: bytes) -> bytes:
+    """Valid UTF-8, without what terminals and editors add. A clean log pays only for three quick searches."""
     if not data.isascii():
-        data = data.decode("utf-8", "replace").encode()
-    text = pl.read_lines(data, name="text")
+        data = data.decode("utf-8", "replace").replace("\N{NO-BREAK SPACE}", " ").encode()
+    if b"\0" in data:
+        data = data.replace(b"\0", b"")
+    if b"\x1b" in data:
+        data = _COLOUR.sub(b"", data)
+    return data
+
+
+def _split(data: bytes, first_line: int) -> pl.DataFrame:
+    """`data` starts with a line end that is not the log's: polars would take `x^` for a zlib header."""
+    cleaned = _cleaned(data)
+    text = pl.read_lines(cleaned, name="text")
     # Dropping an unfinished row costs less than copying the data without it.
-    text = text[1 : text.height - drop_last]
+    text = text[1 : text.height - (not cleaned.endswith(b"\n"))]
     return text.hstack([pl.int_range(first_line, first_line + text.height, eager=True).alias("line")])
 
 
@@ -46,11 +58,11 @@ def _pieces_to_lines(pieces: Iterable[bytes | memoryview]) -> Iterator[tuple[Bat
         if skipping:
             data, skipping = b"\n" + data[first_end:], False
         unfinished = data[data.rfind(b"\n") + 1 :]
-        lines = _split(data, next_line, drop_last=bool(unfinished))
+        lines = _split(data, next_line)
         next_line += lines.height
         yield Batch(lines, overlong), len(data)
     if unfinished or skipping:
-        lines = _split(b"\n" + unfinished + b"\n", next_line, drop_last=False)
+        lines = _split(b"\n" + unfinished + b"\n", next_line)
         yield Batch(lines, (next_line,) if skipping else (), unterminated=True), len(unfinished)
 
 

@@ -52,12 +52,16 @@ class Text:
 
     def __iter__(self) -> Iterator[bytes | memoryview]:
         """Each piece is valid only until the next one is asked for."""
-        if not self._encoding:
-            yield from self._pieces(self._head.removeprefix(codecs.BOM_UTF8))
-            return
-        decoder = codecs.getincrementaldecoder(self._encoding)("replace")
-        for piece in self._pieces(self._head):
-            yield decoder.decode(bytes(piece)).encode()
+        pieces = self._pieces(self._head.removeprefix(codecs.BOM_UTF8))
+        if self._encoding:
+            decoder = codecs.getincrementaldecoder(self._encoding)("replace")
+            pieces = (decoder.decode(bytes(piece)).encode() for piece in pieces)
+        if self._ends_lines_with_returns():
+            pieces = (bytes(piece).replace(b"\r\n", b"\n").replace(b"\r", b"\n") for piece in pieces)
+        return pieces
+
+    def _ends_lines_with_returns(self) -> bool:
+        return b"\r" in self._head and b"\n" not in self._head
 
     def _pieces(self, head: bytes) -> Iterator[bytes | memoryview]:
         size = len(self._buffer)
