@@ -11,7 +11,7 @@ KEYS = ("op", "scope", "dtype", "shape", "tensor")
 UNATTRIBUTED = "(unattributed)"
 NO_SCOPE = "(no scope)"
 OTHER = "(other)"
-_SUMS = ("bytes", "count", "long_lived_bytes")
+_SUMS = ("bytes", "count", "requested_bytes", "long_lived_bytes")
 
 
 def _sum_or_null(values: pl.Expr) -> pl.Expr:
@@ -63,6 +63,7 @@ def breakdown(ledgers: Ledgers, by: str, at: str, depth: int | None, top: int | 
         .agg(
             pl.col("bytes").sum(),
             count=pl.len().cast(pl.Int64),
+            requested_bytes=pl.sum("requested_bytes"),
             long_lived_bytes=_sum_or_null(pl.col("bytes") * pl.col("long_lived")),
         )
         .sort("bytes", by, descending=[True, False])

@@ -31,4 +31,10 @@ def live(
             console.results().print(
                 f"\nStill live at the end, in {printable(name)}:\n", screens.breakdown_table(rows, key)
             )
+        if counts["peak_count"].sum() and left.is_empty():
+            last = opened.allocations.select("line").max().collect().item()
+            console.note(
+                "Nothing is left: TensorFlow frees everything as it exits. For what it held at its last "
+                f"allocation, run `memlog peak --by op --at line:{last}`."
+            )
     shared.print_caveats(opened, opened.peak(allocator=allocator))

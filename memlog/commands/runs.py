@@ -14,5 +14,7 @@ def runs(format: options.FormatOption = Format.TABLE, data: options.DataOption =
     elif rows.is_empty():
         console.note("There are no runs yet. Start with `memlog parse LOG`.")
     else:
-        parsed = rows["parsed_at"].str.head(16).str.replace("T", " ") + " UTC"
-        shared.print_rows(rows.with_columns(parsed).drop("parsers"), format)
+        # Enough of the path to tell two logs of one name apart. The other formats have all of it.
+        log = rows["source"].str.extract(r"((?:[^/\\]+[/\\])?[^/\\]*)$").alias("log")
+        parsed = rows["parsed_at"].str.head(16).str.replace("T", " ").alias("parsed (UTC)")
+        shared.print_rows(rows.select("run", "events", "problems", parsed, log), format)

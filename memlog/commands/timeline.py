@@ -50,7 +50,7 @@ def timeline(
     peaks = opened.peak(allocator=allocator)
     if output:
         figure = opened.timeline_figure(allocator=allocator, points=points, axis=along)
-        _save_page(figure.to_html(config={"displaylogo": False}), output)
+        _save_page(figure.to_html(config={"displaylogo": False, "showSendToCloud": False}), output)
         console.note(f"Wrote {output}.")
     if format is not Format.TABLE:
         shared.print_rows(opened.timeline(allocator=allocator, points=points, axis=along), format)

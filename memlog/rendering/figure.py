@@ -69,7 +69,12 @@ def timeline_figure(
         rows=len(drawn), subplot_titles=titles, shared_xaxes=axis == "time" and not several
     )
     for row, peak in enumerate(drawn, 1):
-        _add_panel(figure, row, by_ledger[peak["process"], peak["allocator"]], peak, axis)
+        rows = by_ledger[peak["process"], peak["allocator"]]
+        if axis == "time":
+            # Memory stays held from an allocator's last event to its process's.
+            end = series.filter(process=peak["process"])["time"].max()
+            rows = pl.concat([rows, rows.tail(1).with_columns(time=pl.lit(end))])
+        _add_panel(figure, row, rows, peak, axis)
     shown = f"{events:,} events"
     if series.height < events:
         shown = f"{series.height:,} of {shown} are drawn, with the highest and lowest of each stretch"

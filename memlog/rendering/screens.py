@@ -5,6 +5,7 @@ from typing import Any
 
 import polars as pl
 from rich import box
+from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
@@ -20,6 +21,7 @@ _BASIS_MEANINGS = {
     "unknown": "this log cannot give a peak",
 }
 _MISSING = "-"
+_PADDING_TO_MENTION = 0.01
 
 
 def _table(headers: Sequence[str], left: Iterable[str]) -> Table:
@@ -46,6 +48,8 @@ def plain_table(rows: pl.DataFrame) -> Table:
     table = _table(
         headers, (header for header, dtype in zip(headers, rows.dtypes, strict=True) if dtype == pl.String)
     )
+    for column in table.columns[:-1]:
+        column.no_wrap = True  # so that a name can be copied
     for row in rows.iter_rows(named=True):
         table.add_row(*(_cell(column, value) for column, value in row.items()))
     return table
@@ -58,7 +62,7 @@ def _exact(size: int) -> str:
 def _moment(peak: Mapping[str, Any]) -> str:
     if peak["line"] is None:
         return "before its first allocation"
-    time = "" if peak["time"] is None else f", {peak['time']:.3f} s into the log"
+    time = "" if peak["time"] is None else f" ({peak['time']:.3f} s)"
     return f"in {peak['live_count']:,} block{'s' * (peak['live_count'] != 1)} at line {peak['line']:,}{time}"
 
 
@@ -77,7 +81,7 @@ def peak_heading(peak: Mapping[str, Any], several_processes: bool, other_moment:
     return heading
 
 
-def breakdown_table(rows: pl.DataFrame, by: str) -> Table:
+def breakdown_table(rows: pl.DataFrame, by: str) -> Group:
     """One ledger's rows of a breakdown."""
     total = int(rows["bytes"].sum())
     marks_lifetimes = bool(rows["long_lived_bytes"].sum())
@@ -92,4 +96,11 @@ def breakdown_table(rows: pl.DataFrame, by: str) -> Table:
             printable(name),
         ]
         table.add_row(*map(Text, cells))
-    return table
+    legend = []
+    if (padding := total - int(rows["requested_bytes"].sum())) > _PADDING_TO_MENTION * total:
+        legend.append(
+            f"Sizes include {binary_size(padding)} that the allocator gave beyond what was asked for."
+        )
+    if marks_lifetimes:
+        legend.append("Long-lived blocks outlive a step, as weights and optimizer state do.")
+    return Group(table, *([Text("\n".join(["", *legend]), "dim")] if legend else []))
