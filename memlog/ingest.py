@@ -121,8 +121,7 @@ def ingest(source: Source, forced_parsers: Sequence[str], directory: Path) -> Ou
 
     ledger.finish()
     writer.add("problems", ledger.take_problems().with_columns(text=None))
-    for table, frame in ledger.tables(line_count):
-        writer.add(table, frame)
+    writer.add_all(ledger.tables(line_count))
     still_running = ledger.ends_while_running()
     cut = cut or bool(source.damage) or (unterminated and still_running)
     writer.add("allocators", ledger.allocators(cut))

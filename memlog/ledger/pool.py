@@ -59,13 +59,16 @@ class Pool:
         self.pairing.add(block)
         return True
 
-    def settled_elsewhere(self, block: Block, skipped: int) -> None:
-        """Takes the evidence of a block that is accounted for outside the loop."""
-        self._note_grant(block.thread, skipped + 1)
-        old = self._layout.blocks.at.get(block.address)
-        if not old or old.free_line is None or old.size < block.size or self.pairing.is_guessed(old):
-            block.free_line = block.line
-            self._layout.occupy(block)
+    def settled_elsewhere(
+        self, line: int, time: float | None, thread: int | None, requested: int, address: int, skipped: int
+    ) -> None:
+        """Takes the evidence of a block that is accounted for outside the loop: its place was free."""
+        self._note_grant(thread, skipped + 1)
+        old = self._layout.blocks.at.get(address)
+        if not old or old.free_line is None or old.size < requested or self.pairing.is_guessed(old):
+            self._layout.occupy(
+                Block(line, time, thread, requested, rounded(requested), address, free_line=line)
+            )
 
     def described(self, requested: int, size: int | None, block_id: int | None, address: int) -> Block | None:
         """Finds the block that a record is about, and takes the record's word for its id and size."""

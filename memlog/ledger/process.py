@@ -72,7 +72,7 @@ class Process:
     ) -> None:
         account = self.accounts[allocator]
         account.traced = True
-        account.pool.settled_elsewhere(Block(line, time, thread, size, rounded(size), address), skipped)
+        account.pool.settled_elsewhere(line, time, thread, size, address, skipped)
         self._namer.ran_kernel(thread, op)
 
     def refused(self, allocator: str, size: int) -> None:

@@ -23,19 +23,22 @@ class Claimer:
 
     def claim(self, lines: pl.DataFrame) -> Claims:
         found: dict[str, list[pl.DataFrame]] = defaultdict(list)
+        raw = lines["text"].cast(pl.Binary)
         # Each search sees only the lines that those before it left, so the busiest goes first.
         for starts in sorted(self._lines_claimed, key=self._lines_claimed.__getitem__, reverse=True):
             marker = (_PREFIX_END + starts.encode())[-_QUICK_SEARCH_BYTES:]
-            position = lines["text"].cast(pl.Binary).bin.find(marker)
-            if position.null_count() < lines.height:
-                located = lines.hstack([(position.cast(pl.Int64) + len(marker)).alias("rest_at")])
-                found[starts].append(located.filter(position.is_not_null()))
-                self._lines_claimed[starts] += found[starts][0].height
-                lines = lines.filter(position.is_null())
+            position = raw.bin.find(marker)
+            if claimed := position.count():
+                self._lines_claimed[starts] += claimed
+                missed = position.is_null()
+                rest_at = (position.drop_nulls().cast(pl.Int64) + len(marker)).alias("rest_at")
+                found[starts].append(lines.filter(~missed).hstack([rest_at]))
+                lines = lines.filter(missed)
+                raw = lines["text"].cast(pl.Binary)
         bare = lines.with_columns(pl.col("text").str.strip_chars_start()).filter(self._has_no_prefix)
         for starts in self._lines_claimed:
             if bare.height and (is_own := bare["text"].str.starts_with(starts)).any():
-                rest_at = pl.lit(len(starts.encode()), pl.Int64)
-                found[starts].append(bare.filter(is_own).with_columns(rest_at=rest_at))
+                length = pl.lit(len(starts.encode()), pl.Int64)
+                found[starts].append(bare.filter(is_own).with_columns(rest_at=length))
                 bare = bare.filter(~is_own)
         return {starts: in_line_order(frames) for starts, frames in found.items()}

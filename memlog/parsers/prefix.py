@@ -7,8 +7,9 @@ I1211 13:14:22.745451 3596744 bfc_allocator.cc:501]                     Abseil: 
 I0000 00:00:1770450466.161950 2226030 bfc_allocator.cc:501]             Abseil before it is set up
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import partial
 
 import polars as pl
 
@@ -48,46 +49,51 @@ YEARLESS_CLOCK = 2  # its place in _FORMS
 PREFIX_START = r"^(?:[IWEF](?:[0-9]{4} |[0-9]{0,4}$| \S*$| \S+:[0-9]+\])|20[0-9]{2}-|2[0-9]{0,3}$)"
 
 
-def _usual_unix_prefix(text: pl.Expr) -> pl.Expr:
-    """Current releases pad this form to fixed columns, which are read three times as fast as by a regex."""
-    padded_thread = text.str.slice(29, 9)
-    fits = (
-        text.str.starts_with("I0000 00:00:")
-        & padded_thread.str.starts_with(" ")
-        & padded_thread.str.ends_with(" ")
-    )
-    return pl.struct(
-        stamp=pl.when(fits).then(text.str.slice(12, 17)), thread=padded_thread.str.strip_chars(" ")
-    )
+def _by_columns(messages: pl.DataFrame) -> pl.DataFrame:
+    """Current releases pad the Unix form to fixed columns, which are quicker to read than by a regex."""
+    head = messages["text"].cast(pl.Binary).bin.head(38)
+    try:
+        stamp, thread = head.bin.slice(12, 17).cast(pl.String), head.bin.slice(29, 9).cast(pl.String)
+    except pl.exceptions.PolarsError:  # a column ends inside a character
+        return _from_the_start(_FORMS[0].regex, messages)
+    fits = head.bin.starts_with(b"I0000 00:00:") & thread.str.starts_with(" ") & thread.str.ends_with(" ")
+    groups = pl.DataFrame({"stamp": stamp, "thread": thread.str.strip_chars()})
+    return groups if fits.all() else groups.with_columns(stamp=pl.when(fits).then("stamp"))
 
 
-@cache
-def _searches() -> list[tuple[pl.Expr, _Form]]:
-    """Ways to find `stamp` and `thread`, the quickest first. The last ones allow text glued to the front."""
-    text = pl.col("text")
-    before_message = text.cast(pl.Binary).bin.head(pl.col("rest_at")).cast(pl.String)
-    return [
-        (_usual_unix_prefix(text), _FORMS[0]),
-        *((text.str.extract_groups(f"^{form.regex}"), form) for form in _FORMS),
-        *((before_message.str.extract_groups(form.regex), form) for form in _FORMS),
-    ]
+def _from_the_start(regex: str, messages: pl.DataFrame) -> pl.DataFrame:
+    return messages["text"].str.extract_groups(f"^{regex}").struct.unnest()
+
+
+def _after_other_text(regex: str, messages: pl.DataFrame) -> pl.DataFrame:
+    before_message = pl.col("text").cast(pl.Binary).bin.head(pl.col("rest_at")).cast(pl.String)
+    return messages.select(before_message.str.extract_groups(regex)).unnest("text")
+
+
+# Ways to find `stamp` and `thread`, the quickest first.
+_SEARCHES: list[tuple[Callable[[pl.DataFrame], pl.DataFrame], _Form]] = [
+    (_by_columns, _FORMS[0]),
+    *(
+        (partial(search, form.regex), form)
+        for search in (_from_the_start, _after_other_text)
+        for form in _FORMS
+    ),
+]
 
 
 def read_prefixes(messages: pl.DataFrame) -> pl.DataFrame:
     """For each claimed message: `line`, `thread`, `clock` and that clock's `microseconds`."""
     messages = messages.with_row_index("row")
     found: list[pl.DataFrame] = []
-    for search, form in _searches():
-        groups = messages.lazy().select("row", "line", groups=search).unnest("groups")
-        values = groups.select(
-            "row",
-            "line",
+    for search, form in _SEARCHES:
+        values = search(messages).select(
             thread=pl.col("thread").cast(pl.Int64, strict=False),
             clock=pl.lit(_FORMS.index(form), pl.Int8),
             microseconds=form.microseconds,
-        ).collect(engine="in-memory")
+        )
+        values = values.hstack(messages[["row", "line"]])
         missed = values["microseconds"].is_null()
-        if not missed.any() or len(found) == len(_searches()) - 1:
+        if not missed.any() or len(found) == len(_SEARCHES) - 1:
             break
         found.append(values.filter(~missed))
         messages = messages.filter(missed)

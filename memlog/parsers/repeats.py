@@ -13,8 +13,15 @@ STEP = "__LOG_MEMORY__ MemoryLogStep "
 _SINGLE_REFERENCE = "has_single_reference: true "
 # A record ends with its block's id and address, which this many bytes always cover.
 _ENDING = 88
-_READ = "ReadVariableOp"
+_READ = b"ReadVariableOp"
 _UNNAMED = f'"{conventions.UNKNOWN_KERNEL}'
+
+
+def _named_endings(allocations: pl.DataFrame) -> pl.Series:
+    """Hashes of how an output of each named block would end, whether or not it has one reference."""
+    named = allocations["text"].filter(~allocations["text"].str.contains(_UNNAMED, literal=True))
+    shared = named.str.tail(_ENDING + len(_SINGLE_REFERENCE)).str.replace(_SINGLE_REFERENCE, "", literal=True)
+    return pl.concat([named, shared]).cast(pl.Binary).bin.tail(_ENDING).hash()
 
 
 def drop_repeated_outputs(claims: Claims) -> Claims:
@@ -23,17 +30,17 @@ def drop_repeated_outputs(claims: Claims) -> Claims:
         return claims
     # Before the start of a new process, equal text need not mean the same block.
     is_current = pl.col("line") > (claims[NEW_POOL]["line"][-1] if NEW_POOL in claims else 0)
-    text, outputs = pl.col("text"), claims[OUTPUT].lazy().filter(is_current)
-    raw = text.cast(pl.Binary)
+    outputs = claims[OUTPUT].filter(is_current)
     # A Session's variables go by many names, so there every block's outputs are kept.
     if ALLOCATION in claims and STEP not in claims:
-        named = claims[ALLOCATION].filter(is_current, ~text.str.contains(_UNNAMED, literal=True))["text"]
-        named = named.str.tail(_ENDING + len(_SINGLE_REFERENCE))
-        endings = pl.concat([named, named.str.replace(_SINGLE_REFERENCE, "", literal=True)])
+        raw = outputs["text"].cast(pl.Binary)
         is_named = (
-            raw.bin.tail(_ENDING).hash().is_in(endings.cast(pl.Binary).bin.tail(_ENDING).hash().implode())
+            raw.bin.tail(_ENDING)
+            .hash()
+            .is_in(_named_endings(claims[ALLOCATION].filter(is_current)).implode())
         )
-        outputs = outputs.filter(~is_named | text.str.contains(_READ, literal=True))
-    without_step = raw.bin.slice(raw.bin.find(b"kernel_name").fill_null(0))
-    kept = outputs.filter(without_step.hash().is_first_distinct()).collect(engine="in-memory")
+        outputs = outputs.filter(~is_named | raw.bin.find(_READ).is_not_null())
+    text = pl.col("text").cast(pl.Binary)
+    without_step = text.bin.slice(text.bin.find(b"kernel_name").fill_null(0))
+    kept = outputs.filter(without_step.hash().is_first_distinct())
     return claims | {OUTPUT: pl.concat([claims[OUTPUT].filter(~is_current), kept], rechunk=True)}

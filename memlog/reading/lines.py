@@ -7,7 +7,7 @@ import polars as pl
 import regex
 
 # Small pieces reuse their memory and stay in the processor's cache. Large batches need fewer polars calls.
-PIECE_BYTES = 4 << 20
+PIECE_BYTES = 2 << 20
 BATCH_BYTES = 32 << 20
 _BYTES_PER_LINE = 160
 MAX_LINE_BYTES = 16 << 20
@@ -68,7 +68,9 @@ def _pieces_to_lines(pieces: Iterable[bytes | memoryview]) -> Iterator[tuple[Bat
 
 def _merge(batches: list[Batch]) -> Batch:
     overlong = tuple(line for batch in batches for line in batch.overlong)
-    return Batch(pl.concat(batch.lines for batch in batches), overlong, batches[-1].unterminated)
+    return Batch(
+        pl.concat((batch.lines for batch in batches), rechunk=True), overlong, batches[-1].unterminated
+    )
 
 
 def read_batches(pieces: Iterable[bytes | memoryview]) -> Iterator[Batch]:

@@ -1,6 +1,8 @@
 """Writes and scans the Parquet parts of a run's tables."""
 
 from collections import Counter
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import polars as pl
@@ -18,6 +20,15 @@ class PartWriter:
     def add(self, table: str, frame: pl.DataFrame) -> None:
         if frame.height:
             self._write(table, frame)
+
+    def add_all(self, parts: Iterable[tuple[str, pl.DataFrame]]) -> None:
+        """Writes each part while the next one is being made."""
+        with ThreadPoolExecutor(1) as background:
+            writing = background.submit(lambda: None)
+            for table, frame in parts:
+                writing.result()
+                writing = background.submit(self.add, table, frame)
+            writing.result()
 
     def close(self) -> None:
         """An empty table still gets a part, so that any reader finds its columns."""
