@@ -6,4 +6,4 @@ class MemlogError(Exception):
 
 
 class NotALogError(MemlogError):
-    """A file that could be read, and holds nothing that a parser knows."""
+    """A file that could be opened, and holds nothing to analyse."""

@@ -42,6 +42,20 @@ def test_cut_in_the_middle_of_a_line(parse, text, into_the_line):
     assert "cut at the end" in run.warnings[0]
 
 
+def test_cut_inside_an_allocators_name(parse, text):
+    run = parse(text[: text.rindex("bytes for bfc_cpu") + len("bytes for bfc_cpu")])
+    assert run.peak().select("allocator", "basis").rows() == [("bfc_cpu_allocator_for_gpu", "lower_bound")]
+
+
+def test_the_free_of_a_block_from_before_the_cut_ends_no_other(parse):
+    log = Trace()
+    log.kernel("kept", MIB, 0, 500)
+    unmatched = log.release(MIB, 12)
+    run = parse(log)
+    assert run.problems.collect()["line"].to_list() == [unmatched]
+    assert run.live()["final_bytes"].item() == MIB
+
+
 def test_cut_between_lines(parse, text):
     run = parse(text[: text.index("\n", len(text) // 2) + 1])
     assert "If it was cut" in run.warnings[0]

@@ -33,6 +33,9 @@ class Ledger:
             script.play(process)
             self._shelve(process, script.settled)
 
+    def allocator_names(self) -> set[str]:
+        return set(self._processes[-1].accounts)
+
     def take_problems(self) -> pl.DataFrame:
         lines, reasons = self._problems.lines, self._problems.reasons
         self._problems.lines, self._problems.reasons = [], []
@@ -51,12 +54,14 @@ class Ledger:
         return write_out([book for book, _ in self._results], lines)
 
     def ends_while_running(self) -> bool:
-        """A job that exits normally frees nearly everything. Known once `tables` has been read."""
+        """A job that exits normally ends with a run of frees. Known once `tables` has been read."""
         last = [book for book, _ in self._results if book.process == self._processes[-1].name]
         busiest = max(last, key=lambda book: book.allocations, default=None)
         if busiest is None or busiest.allocations < _MIN_ALLOCATIONS_TO_JUDGE:
             return False
-        return busiest.live_count > busiest.count_at_last_allocation * 0.75
+        # Old releases leave large variables behind, and a compiler frees many tiny constants at once.
+        live_bytes, live_count = busiest.last_allocation_totals
+        return busiest.live_count > 0.75 * live_count or busiest.live_bytes > 0.99 * live_bytes
 
     def lacks_start(self) -> bool:
         return any(assessment.lacks_start for _, assessment in self._results)

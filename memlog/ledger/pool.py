@@ -123,7 +123,10 @@ class Pool:
         near_id = None
         if waiting and not ((top := self.pairing.with_id(waiting[-1][0])) and top.stated):
             near_id = waiting.pop()[0]
-        if block := self.pairing.guess(requested, near_id):
+        block = self.pairing.guess(requested, near_id)
+        # This thread has just named the block that it frees, so one with another id is not it.
+        is_another = block and block.stated and near_id and thread is not None and not self._wrapped
+        if block and not is_another:
             self.pairing.free(block, line, time, sure=False, blind=near_id is None)
         else:
             self.unmatched_frees += 1

@@ -90,7 +90,7 @@ class Book:
     live_bytes: int = 0
     live_count: int = 0
     allocations: int = 0
-    count_at_last_allocation: int = 0
+    last_allocation_totals: tuple[int, int] = (0, 0)  # live bytes and count
 
     def window(self, first_line: int, last_line: int) -> tuple[pl.DataFrame, pl.DataFrame] | None:
         """The allocations and events of these lines, which follow the lines of the call before."""
@@ -136,7 +136,7 @@ class Book:
             self.live_bytes, self.live_count = events["live_bytes"][-1], events["live_count"][-1]
         if self.has_totals and born.height:
             self.allocations += born.height
-            self.count_at_last_allocation = events["live_count"].filter(events["sign"] >= 0)[-1]
+            self.last_allocation_totals = events.filter(sign >= 0).select("live_bytes", "live_count").row(-1)
         return events.select(tables.EVENTS.names())
 
 

@@ -44,6 +44,6 @@ def test_a_chart_column_shows_its_highest_level_and_memory_stays_between_events(
 
 def test_a_thinned_figure_draws_the_peak_and_says_that_it_is_thinned():
     figure = memlog.parse(RECORDED / "tf2.22-convnet-graph.log.zst").timeline_figure(points=40)
-    assert len(set(figure.data[0].customdata)) <= 40
+    assert len({line for _, _, line in figure.data[0].customdata}) <= 40
     assert max(figure.data[0].y) * MIB == tensorflow_peak("tf2.22-convnet-graph")
     assert "are drawn" in figure.layout.title.subtitle.text

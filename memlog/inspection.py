@@ -1,0 +1,101 @@
+"""What is wrong with a log as a whole: lines that cannot be used, a cut, or nothing to analyse."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from memlog import tables
+from memlog.advice import HOW_TO_RECORD
+from memlog.errors import NotALogError
+from memlog.parsers.engine import Matches
+from memlog.parsers.prefix import PREFIX_START
+from memlog.reading import lines
+from memlog.reading.lines import Batch
+from memlog.reading.source import Source
+
+_EXCERPT_CHARACTERS = 500
+_TENSORFLOW_LINE = r"\.(?:cc|h):[0-9]+\] |(?i:tensorflow):"
+
+
+def collect_problems(batch: Batch, matches: Matches, from_ledger: pl.DataFrame) -> pl.DataFrame:
+    """The batch's rows of the `problems` table."""
+    overlong = f"line over {lines.MAX_LINE_BYTES >> 20} MiB", pl.Series(batch.overlong, dtype=pl.Int64)
+    found = [
+        pl.DataFrame({"line": numbers}).with_columns(reason=pl.lit(reason))
+        for reason, numbers in (*matches.malformed, overlong)
+        if len(numbers)
+    ]
+    problems = pl.concat([from_ledger, *found]).sort("line")
+    if problems.is_empty():
+        return tables.PROBLEMS.to_frame()
+    problems = problems.join(batch.lines, on="line", how="left", maintain_order="left")
+    return problems.with_columns(pl.col("text").str.head(_EXCERPT_CHARACTERS))
+
+
+def reject_cut_name(matches: Matches, known: set[str]) -> Matches:
+    """A last line that is cut inside an allocator's name still matches, and would invent an allocator."""
+    for _, rows in matches.fields:
+        name = rows["allocator"][0] if "allocator" in rows.columns else None
+        if name and name not in known and any(other.startswith(name) for other in known):
+            return Matches(malformed=[("record that is cut short", rows["line"])])
+    return matches
+
+
+class Inspection:
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._from_tensorflow = False
+        self._first_problem: str | None = None
+        self._unterminated = self._ends_in_fragment = False
+
+    def see(self, batch: Batch, matches: Matches, problems: pl.DataFrame) -> None:
+        text = batch.lines["text"]
+        self._from_tensorflow = self._from_tensorflow or text.str.contains(_TENSORFLOW_LINE).any()
+        if problems.height and not self._first_problem:
+            self._first_problem = "line {}, a {}:\n\n  {}".format(*problems.row(0))
+        if batch.unterminated:
+            self._unterminated = True
+            is_bare_prefix = not matches.fields and text.str.contains(PREFIX_START).any()
+            self._ends_in_fragment = is_bare_prefix or problems["text"].is_not_null().any()
+
+    def is_cut_short(self, still_running: bool) -> bool:
+        """A finished job's last line that merely lacks its line end does not count."""
+        return bool(self._source.damage) or self._ends_in_fragment or (self._unterminated and still_running)
+
+    def warnings(self, lacks_start: bool, still_running: bool) -> list[str]:
+        found = []
+        if lacks_start:
+            found.append(
+                "The log is cut at the start: blocks allocated before it are missing, or counted late."
+            )
+        if damage := self._source.damage:
+            found.append(f"The log is cut at the end: its archive is truncated or damaged ({damage}).")
+        elif self.is_cut_short(still_running):
+            found.append("The log is cut at the end, in the middle of a line: a later peak may be missing.")
+        elif still_running:
+            found.append(
+                "The log ends while the job still holds its memory. If it was cut, or is still being "
+                "written, a later peak may be missing."
+            )
+        return found
+
+    def nothing_found(self, looks_binary: bool, forced_parsers: Sequence[str]) -> NotALogError:
+        next_step = f"\n\n{HOW_TO_RECORD}"
+        if self._first_problem:
+            cause = (
+                f"has no memory line that can be used. The first that comes close is {self._first_problem}"
+            )
+        elif looks_binary:
+            cause, next_step = "is a binary file.", " Give memlog the job's standard error, as text."
+        elif forced_parsers:
+            cause, next_step = (
+                f"has no memory lines for {', '.join(forced_parsers)}.",
+                " Try without --parser.",
+            )
+        elif self._from_tensorflow:
+            cause = "is a TensorFlow log without memory lines: allocation tracing was off."
+        else:
+            cause = "is not a TensorFlow memory log: no parser recognises any of its lines."
+        if self._source.damage:
+            cause += f" It is also a damaged archive ({self._source.damage})."
+        return NotALogError(f"{self._source.label} {cause}{next_step}")
