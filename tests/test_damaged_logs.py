@@ -115,6 +115,12 @@ def test_sizes_are_not_trusted_without_the_regions(parse):
     assert peak_of(run)[1] == "lower_bound"
 
 
+def test_requests_serve_where_the_lines_with_addresses_are_gone(parse, text):
+    run = parse(without(without(text, "New Peak"), "AllocateRaw bfc_cpu_allocator_for_gpu  "))
+    assert peak_of(run) == (pytest.approx(tensorflow_peak(NAME), rel=0.001), "lower_bound")
+    assert run.warnings == []
+
+
 def mutate(lines, random):
     for _ in range(25):
         here, there = random.randrange(len(lines)), random.randrange(len(lines))

@@ -22,7 +22,9 @@ def _drop_answered_requests(claims: Claims) -> Claims:
     """A release that prints the alignment also prints a second line, with the address."""
     if _ALLOCATE not in claims:
         return claims
-    return claims | {_ALLOCATE: claims[_ALLOCATE].filter(~pl.col("text").str.ends_with(" alignment=64"))}
+    others = claims[_ALLOCATE].filter(~pl.col("text").str.ends_with(" alignment=64"))
+    # Where those second lines were filtered out, the requests are all that there is.
+    return claims | {_ALLOCATE: others} if others.height else claims
 
 
 PARSER = Parser(
