@@ -30,8 +30,10 @@ def state_at(ledgers: Ledgers, at: str) -> pl.DataFrame:
     """For each ledger with running totals, the `line`, `time` and totals of its last event up to `at`."""
     events = ledgers.totals
     if at == PEAK:
-        first_highest = pl.col(_STATE).get(pl.col("live_bytes").arg_max())
-        return events.group_by(LEDGER).agg(first_highest).collect()
+        # A steady job reaches its peak many times, and `arg_max` could give any of them.
+        highest = events.group_by(LEDGER).agg(pl.max("live_bytes")).collect()
+        at_peak = events.join(highest.lazy(), on=[*LEDGER, "live_bytes"], how="semi")
+        return at_peak.group_by(LEDGER).agg(pl.col(_STATE).get(pl.col("line").arg_min())).collect()
     happened = _has_happened(at)
     if (
         "time" in happened.meta.root_names()

@@ -73,6 +73,14 @@ def test_bad_arguments(run, options, message):
         run.peak(**options)
 
 
+def test_a_peak_that_recurs_is_shown_the_first_time(parse):
+    log = Trace().pool()
+    for id in range(1, 40):
+        log.kernel(f"op{id}", MIB, 0, id)
+        log.release(MIB, id)
+    assert bytes_by(parse(log).peak("op")) == {"op1": MIB}
+
+
 def test_live(run):
     assert run.live().drop("process").rows() == [(GPU, "buffer", 4, 2, 5 * MIB), ("cpu", "buffer", 1, 1, 100)]
     assert bytes_by(run.live("op")) == {"net/a/Conv": 4 * MIB, "(unattributed)": MIB, "host/Copy": 100}

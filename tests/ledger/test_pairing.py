@@ -91,3 +91,23 @@ def test_an_output_alone_is_no_allocation_until_its_free_is_seen(parse):
     log.output("dense/ReadVariableOp", 700, MIB, 2)
     log.announce(2)
     assert parse(log).peak("op").select("op", "bytes").rows() == [("dense/ReadVariableOp", 700), ("a", 100)]
+
+
+def test_a_short_lived_neighbour_bounds_an_unrecorded_chunk(parse):
+    log = Trace().pool()
+    log.kernel("hole", 3 * MIB, 0, 1)
+    log.kernel("neighbour", MIB, 3 * MIB, 2)
+    log.release(3 * MIB, 1)
+    log.allocate(2 * MIB, 0)
+    log.release(MIB, 2)
+    assert parse(log).live()["final_bytes"].item() == 3 * MIB
+
+
+def test_ids_keep_counting_through_a_graphs_blocks(parse):
+    log = Trace().pool()
+    for id in range(1, 101):
+        log.kernel("net/Relu", MIB, 0, id)
+        log.release(MIB, id)
+    first, second = log.allocate(MIB, 0), log.allocate(MIB, MIB)
+    free = log.release(MIB, 101)
+    assert lifetimes(parse(log))[-2:] == [(first, free), (second, None)]
