@@ -1,9 +1,5 @@
-"""The errors that memlog expects. Each message names the cause and the next step."""
+"""The error that memlog expects. Its message names the cause and the next step."""
 
 
 class MemlogError(Exception):
     """Bad input or usage. The command line prints the message and exits with status 2."""
-
-
-class NotALogError(MemlogError):
-    """A file that could be opened, and holds nothing to analyse."""

@@ -6,7 +6,7 @@ import polars as pl
 
 from memlog import tables
 from memlog.advice import HOW_TO_RECORD
-from memlog.errors import NotALogError
+from memlog.errors import MemlogError
 from memlog.parsers.engine import Matches
 from memlog.parsers.prefix import PREFIX_START
 from memlog.reading import lines
@@ -79,7 +79,7 @@ class Inspection:
             )
         return found
 
-    def nothing_found(self, looks_binary: bool, forced_parsers: Sequence[str]) -> NotALogError:
+    def nothing_found(self, looks_binary: bool, forced_parsers: Sequence[str]) -> MemlogError:
         next_step = f"\n\n{HOW_TO_RECORD}"
         if self._first_problem:
             cause = (
@@ -98,4 +98,4 @@ class Inspection:
             cause = "is not a TensorFlow memory log: no parser recognises any of its lines."
         if self._source.damage:
             cause += f" It is also a damaged archive ({self._source.damage})."
-        return NotALogError(f"{self._source.label} {cause}{next_step}")
+        return MemlogError(f"{self._source.label} {cause}{next_step}")

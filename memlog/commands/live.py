@@ -27,7 +27,7 @@ def live(
             left = opened.live(key, allocator=allocator, depth=depth, top=shared.rows_to_show(top, format))
         shared.print_rows(counts, format)
         for rows in left.partition_by(LEDGER):
-            name = ledger_name(rows["process"][0], rows["allocator"][0], counts["process"].n_unique() > 1)
+            name = ledger_name(rows.row(0, named=True), counts)
             console.results().print(
                 f"\nStill live at the end, in {printable(name)}:\n", screens.breakdown_table(rows, key)
             )

@@ -34,9 +34,7 @@ def peak(
         screen = console.results()
         for index, row in enumerate(peaks.rows(named=True)):
             screen.line(min(index, 1))
-            screen.print(
-                screens.peak_heading(row, peaks["process"].n_unique() > 1, None if at == "peak" else at)
-            )
+            screen.print(screens.peak_heading(row, peaks, None if at == "peak" else at))
             held = rows.filter(process=row["process"], allocator=row["allocator"])
             if by and held.height:
                 screen.print("", screens.breakdown_table(held, by.value))

@@ -40,9 +40,8 @@ def print_caveats(run: Run, peaks: pl.DataFrame) -> None:
     """Says what the log lacks for the allocators in `peaks`, and how to record one that lacks nothing."""
     for warning in run.warnings:
         console.warn(warning)
-    several = peaks["process"].n_unique() > 1
     for row in peaks.join(run.allocators.collect(), on=LEDGER, maintain_order="left").rows(named=True):
-        name = ledger_name(row["process"], row["allocator"], several)
+        name = ledger_name(row, peaks)
         if row["basis"] == "mismatch":
             console.warn(
                 f"{name}: the events give a peak of {row['peak_bytes']:,} bytes, and the allocator reports "

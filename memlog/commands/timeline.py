@@ -60,7 +60,7 @@ def timeline(
         width = min(screen.width, _WIDEST_CHART if screen.is_terminal else _CHART_IN_A_PIPE)
         for index, row in enumerate(peaks.rows(named=True)):
             screen.line(min(index, 1))
-            screen.print(screens.peak_heading(row, peaks["process"].n_unique() > 1))
+            screen.print(screens.peak_heading(row, peaks))
             if (rows := series.filter(process=row["process"], allocator=row["allocator"])).height:
                 screen.print("", text_chart(rows, along, width, screen.options.ascii_only), sep="\n")
     shared.print_caveats(opened, peaks)

@@ -101,7 +101,7 @@ class Process:
         account = self.accounts[allocator]
         block = account.pool.described(requested, size, block_id, address or 0) if account.traced else None
         if block is None:
-            if account.wrapped and account.traced:
+            if not account.counts_owned_blocks:
                 return
             block = Block(line, time, thread, requested, size or requested, address or 0, id=block_id or 0)
             account.owned.allocated(block)
@@ -125,7 +125,7 @@ class Process:
         account = self.accounts[allocator]
         block = account.pool.described(requested, size, block_id, address or 0) if account.traced else None
         if block is None:
-            if account.wrapped and account.traced:
+            if not account.counts_owned_blocks:
                 return
             block = Block(line, None, None, requested, size or requested, address or 0, id=block_id)
             block = account.owned.sighted(block)

@@ -76,16 +76,13 @@ class Source:
         return filled
 
 
-def label_of(path: Path) -> str:
-    return "standard input" if str(path) == STANDARD_INPUT else str(path)
-
-
 @contextmanager
 def open_source(path: Path, progress: Progress | None = None) -> Iterator[Source]:
-    label = label_of(path)
+    is_standard_input = str(path) == STANDARD_INPUT
+    label = "standard input" if is_standard_input else str(path)
     with ExitStack() as stack:
         try:
-            if str(path) == STANDARD_INPUT:
+            if is_standard_input:
                 file, size = cast(io.BufferedIOBase, sys.stdin.buffer), None
             else:
                 file = stack.enter_context(path.open("rb"))
@@ -99,8 +96,10 @@ def open_source(path: Path, progress: Progress | None = None) -> Iterator[Source
         except OSError as error:
             raise MemlogError(f"{label} cannot be read: {error.strerror}. Check the path.") from None
         stream: io.BufferedIOBase = io.BufferedReader(counted)
-        for magic, compression in _COMPRESSION_MAGIC.items():
-            if counted.head.startswith(magic):
-                opened = xopen(cast(Any, stream), "rb", threads=0, format=compression)
-                stream = cast(io.BufferedIOBase, stack.enter_context(opened))
-        yield Source(label, stream, is_archive=counted.head.startswith(tuple(_COMPRESSION_MAGIC)))
+        compression = next(
+            (name for magic, name in _COMPRESSION_MAGIC.items() if counted.head.startswith(magic)), None
+        )
+        if compression:
+            opened = xopen(cast(Any, stream), "rb", threads=0, format=compression)
+            stream = cast(io.BufferedIOBase, stack.enter_context(opened))
+        yield Source(label, stream, is_archive=compression is not None)

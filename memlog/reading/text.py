@@ -3,7 +3,7 @@
 import codecs
 from collections.abc import Iterator
 
-from memlog.errors import NotALogError
+from memlog.errors import MemlogError
 from memlog.reading.source import Source
 
 _HEAD_BYTES = 4096
@@ -42,9 +42,9 @@ class Text:
         head = memoryview(bytearray(_HEAD_BYTES))
         self._head = bytes(head[: source.fill(head)])
         if not self._head and source.damage:
-            raise NotALogError(f"{source.label} is a damaged archive ({source.damage}). Copy it again.")
+            raise MemlogError(f"{source.label} is a damaged archive ({source.damage}). Copy it again.")
         if not self._head:
-            raise NotALogError(
+            raise MemlogError(
                 f"{source.label} is empty. TensorFlow logs to standard error: redirect it with `2> err.txt`."
             )
         self._encoding = _wide_encoding(self._head)

@@ -59,14 +59,15 @@ def timeline_figure(
     """`series` is a timeline, perhaps thinned from `events` rows. Allocators never share a scale."""
     by_ledger = series.partition_by(LEDGER, as_dict=True)
     drawn = [peak for peak in peaks.rows(named=True) if (peak["process"], peak["allocator"]) in by_ledger]
-    several = peaks["process"].n_unique() > 1
     titles = [
-        _plain(f"{ledger_name(peak['process'], peak['allocator'], several)}: ")
+        _plain(f"{ledger_name(peak, peaks)}: ")
         + f"{peak['peak_bytes']:,} bytes at the peak ({peak['basis']})"
         for peak in drawn
     ]
     figure = make_subplots(
-        rows=len(drawn), subplot_titles=titles, shared_xaxes=axis == "time" and not several
+        rows=len(drawn),
+        subplot_titles=titles,
+        shared_xaxes=axis == "time" and peaks["process"].n_unique() == 1,
     )
     for row, peak in enumerate(drawn, 1):
         rows = by_ledger[peak["process"], peak["allocator"]]

@@ -66,9 +66,9 @@ def _moment(peak: Mapping[str, Any]) -> str:
     return f"in {peak['live_count']:,} block{'s' * (peak['live_count'] != 1)} at line {peak['line']:,}{time}"
 
 
-def peak_heading(peak: Mapping[str, Any], several_processes: bool, other_moment: str | None = None) -> Text:
-    """One row of `Run.peak()`, in sentences."""
-    name = printable(ledger_name(peak["process"], peak["allocator"], several_processes))
+def peak_heading(peak: Mapping[str, Any], peaks: pl.DataFrame, other_moment: str | None = None) -> Text:
+    """One row of `peaks`, which is from `Run.peak()`, in sentences."""
+    name = printable(ledger_name(peak, peaks))
     size, basis = peak["peak_bytes"], peak["basis"]
     figure = "unknown" if size is None else f"{'at least ' * (basis == 'lower_bound')}{_exact(size)}"
     heading = Text.assemble((f"{name}: peak {figure}", "bold"), "\n  ")

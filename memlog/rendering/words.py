@@ -1,8 +1,13 @@
 """Numbers and names, as people read them."""
 
 import unicodedata
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 import humanize
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
 def binary_size(size: int) -> str:
@@ -16,5 +21,7 @@ def printable(text: str) -> str:
     return "".join(ascii(char)[1:-1] if unicodedata.category(char)[0] == "C" else char for char in text)
 
 
-def ledger_name(process: str, allocator: str, several_processes: bool) -> str:
-    return f"{allocator} (process {process})" if several_processes else allocator
+def ledger_name(row: Mapping[str, Any], among: "pl.DataFrame") -> str:
+    """The row's allocator, with its process where `among` has more than one."""
+    process = f" (process {row['process']})" if among["process"].n_unique() > 1 else ""
+    return f"{row['allocator']}{process}"
