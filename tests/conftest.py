@@ -19,6 +19,7 @@ from memlog.reading import lines
 ROOT = Path(__file__).parent.parent
 RECORDED = ROOT / "fixtures" / "recorded"
 CONSTRUCTED = ROOT / "fixtures" / "constructed"
+PROBED = ROOT / "fixtures" / "probed" / "tf2.22-convnet-graph.log.zst"
 SHARED_LOGS = ROOT.parent / "shared" / "logs"
 
 needs_shared_logs = pytest.mark.skipif(not SHARED_LOGS.is_dir(), reason="../shared/logs is absent")

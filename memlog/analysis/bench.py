@@ -182,6 +182,19 @@ def grouped(rows: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
     )
 
 
+def main_metric(rows: pl.DataFrame) -> str:
+    """What one program's runs are compared by."""
+    order = ["latency_ms"] * (rows["benchmark"][0] == Program.RECOM_LATENCY) + list(METRICS)
+    return next((metric for metric in order if rows[metric].count()), order[0])
+
+
+def fastest_first(rows: pl.DataFrame) -> pl.DataFrame:
+    """Those of one program's rows that finished with a result."""
+    metric = main_metric(rows)
+    finished = rows.filter(_IS_OK).drop_nulls(metric)
+    return finished.sort(metric, descending=metric == "throughput", maintain_order=True)
+
+
 def keys_of(groups: pl.DataFrame) -> list[str]:
     return groups.columns[: groups.columns.index("status")]
 

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 import polars as pl
 
 from memlog.analysis import bench
+from memlog.analysis.oom.holders import failures_of
+from memlog.analysis.oom.reasons import reason
 from memlog.analysis.support.run_tables import all_tables
 from memlog.errors import MemlogError
 from memlog.store.store import Store
@@ -16,6 +18,17 @@ from memlog.text import listed
 _notices = logging.getLogger("memlog")
 
 
+def _with_oom_notes(rows: pl.DataFrame, run: StoredRun) -> pl.DataFrame:
+    """Starts the note of each run that ran out of memory with the verdict of `memlog oom`."""
+    if not rows["oom_line"].count():
+        return rows
+    with failures_of(run) as failures:
+        own = failures.each.filter(pl.col("line").is_in(rows["oom_line"].implode())).rows(named=True)
+    notes = {failure["line"]: f"{failure['verdict'].capitalize()}: {reason(failure)}" for failure in own}
+    verdict = pl.col("oom_line").replace_strict(notes, default=None, return_dtype=pl.String)
+    return rows.with_columns(note=pl.coalesce(verdict + " " + pl.col("note"), verdict, "note"))
+
+
 def _of_run(run: StoredRun) -> pl.DataFrame:
     """One run's rows. Where its job ran against a server, the memory is the server's."""
     server = (run.launch or {}).get("server")
@@ -23,7 +36,9 @@ def _of_run(run: StoredRun) -> pl.DataFrame:
     traced = StoredRun(server, folder) if server and folder else run
     with reading(run):
         source = os.fsencode(manifest_of(run).source).decode(errors="replace")
-        rows = run.benchmarks.collect().with_columns(run=pl.lit(run.name), source=pl.lit(source))
+        rows = _with_oom_notes(run.benchmarks.collect(), run).with_columns(
+            run=pl.lit(run.name), source=pl.lit(source)
+        )
         ledgers = all_tables(traced)
         return bench.with_memory(rows, ledgers if ledgers.allocators.height else all_tables(run))
 

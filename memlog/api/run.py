@@ -196,7 +196,7 @@ class Run(StoredRun):
         """A figure of the report, for the allocator with the highest peak unless one is chosen.
 
         `name` is "memory", "tensors", "icicle", "steps", "counts", "sizes", "lifetimes", "pool" or "failure".
-        "memory" is stacked `by` "role" or "scope", along the `axis` "time" or "event".
+        "memory" is stacked `by` "role", "source", "layer" or "scope", along the `axis` "time" or "event".
         """
         from memlog.rendering.figures.by_name import figure_of
 

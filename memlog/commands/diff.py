@@ -20,7 +20,9 @@ def diff(
     from memlog.analysis.support.run_tables import code_of
     from memlog.analysis.support.units import merged
     from memlog.commands import choosing
-    from memlog.rendering.terminal.diff import print_diff, print_doubts
+    from memlog.rendering.diff_report import doubts
+    from memlog.rendering.terminal import console
+    from memlog.rendering.terminal.diff import print_diff
     from memlog.rendering.terminal.tables import print_rows
 
     first, second = choosing.open_run(a, data), choosing.open_run(b, data)
@@ -30,4 +32,4 @@ def diff(
         print_diff(rows, by, peaks[1]["unit"][0], code_of(first) | code_of(second))
     else:
         print_rows(rows, format)
-    print_doubts([first.name, second.name], peaks)
+    console.warn(*doubts([first.name, second.name], peaks))

@@ -31,12 +31,18 @@ def header_of(column: str) -> str:
     return column.removesuffix("_bytes").replace("_", " ")
 
 
-def _figure(row: dict[str, float | None], metric: str) -> str | None:
+def metric_text(row: Mapping[str, Any], metric: str) -> str | None:
     if (value := row[metric]) is None:
         return None
     spread = row.get(f"{metric}_std")
     decimals = 2 if value >= 1 else 4
     return f"{value:,.{decimals}f}" + ("" if spread is None else f" ± {spread:,.{decimals}f}")
+
+
+def benchmark_name(row: Mapping[str, Any]) -> str:
+    return str(row["model"] or row["benchmark"]) + f" at batch {row['batch_size'] or 0:,}" * bool(
+        row["batch_size"]
+    )
 
 
 def bench_cells(rows: pl.DataFrame) -> pl.DataFrame:
@@ -56,7 +62,7 @@ def bench_cells(rows: pl.DataFrame) -> pl.DataFrame:
         *(pl.col(key) for key in keys if rows[key].count()),
         *[pl.format("{}/{}", "ok", "runs").alias("ok")] * is_grouped,
         "status",
-        *(pl.Series(metric, [_figure(row, metric) for row in named], pl.String) for metric in metrics),
+        *(pl.Series(metric, [metric_text(row, metric) for row in named], pl.String) for metric in metrics),
     )
     if "speedup" in rows.columns:
         shown = shown.with_columns(

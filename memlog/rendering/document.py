@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from memlog.rendering.exports.rows import markdown_text
 
+WHAT_TO_DO = "What to do"
+
 
 @dataclass(frozen=True)
 class Paragraph:

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 import polars as pl
 
 from memlog.analysis.leaks.verdict import Verdict
-from memlog.rendering.document import Block, Bullets, Grid, Paragraph
-from memlog.schema.tables import LEDGER, RSS
+from memlog.rendering.document import WHAT_TO_DO, Block, Bullets, Grid, Paragraph
+from memlog.schema.tables import LEDGER, RSS, UNATTRIBUTED
 from memlog.text import binary_size, counted, ledger_name, per
 
 _ROWS = 20
@@ -19,13 +19,25 @@ _CAUSES = {
 }
 
 
-def leak_sentence(rows: pl.DataFrame, among: pl.DataFrame) -> str:
-    """One ledger's leaks in a sentence, in the period of the largest."""
+def leak_rate(rows: pl.DataFrame) -> str:
+    """One ledger's leaks together, in the period of the largest: `2.00 MiB an epoch`."""
+    first = rows.row(0, named=True)
+    length = first["bytes_per_period"] / first["bytes_per_step"]
+    return f"{binary_size(round(int(rows['bytes_per_step'].sum()) * length))} {per(first['period'])}"
+
+
+def leak_origin(rows: pl.DataFrame) -> str:
+    """Where the largest of them is from, as the end of a sentence."""
+    origin = rows["source"][0] or rows["op"][0]
+    return f", {'mostly ' * (rows.height > 1)}from {origin}" if origin and origin != UNATTRIBUTED else ""
+
+
+def leak_sentence(rows: pl.DataFrame, among: pl.DataFrame, origin: str = "") -> str:
+    """One ledger's leaks in a sentence."""
     first = rows.row(0, named=True)
     length, period = first["bytes_per_period"] / first["bytes_per_step"], first["period"]
-    size = binary_size(round(int(rows["bytes_per_step"].sum()) * length))
     name = f"The process ({RSS})" if first["allocator"] == RSS else ledger_name(first, among)
-    sentence = f"{name} leaks {size} {per(period)}: {_CAUSES[first['cause']]}."
+    sentence = f"{name} leaks {leak_rate(rows)}{origin}: {_CAUSES[first['cause']]}."
     if first["steps_left"] is None:
         return sentence
     is_named = not period[0].isdigit()
@@ -54,13 +66,16 @@ def _table(rows: pl.DataFrame, code: Mapping[str, str]) -> Grid:
     return Grid(title, ("leak", "bytes", "so far", "cause", *names), cells, left=("cause", *names))
 
 
+def leak_advice(rows: pl.DataFrame) -> list[str]:
+    return list(dict.fromkeys([*(f"{detail}." for detail in rows["detail"].drop_nulls()), *rows["advice"]]))
+
+
 def about_leaks(rows: pl.DataFrame, code: Mapping[str, str]) -> Iterator[Block]:
     for own in rows.partition_by(LEDGER):
         yield Paragraph(leak_sentence(own, rows), "bold red")
         yield _table(own, code)
-    details = [f"{detail}." for detail in rows["detail"].drop_nulls()]
     if rows.height:
-        yield Bullets("What to do", list(dict.fromkeys([*details, *rows["advice"]])))
+        yield Bullets(WHAT_TO_DO, leak_advice(rows))
     if rows["period"].str.contains("^[0-9]").any():
         yield Paragraph("The log does not say what that period is. It may be an epoch, a fold or a trial.")
 

@@ -11,12 +11,13 @@ from memlog.analysis.leaks.in_process import growth_over_time
 from memlog.analysis.leaks.verdict import leaks
 from memlog.analysis.oom.advice import advice
 from memlog.analysis.oom.holders import Failures, Row
+from memlog.analysis.oom.reasons import FIGURES, reason, size_of
 from memlog.analysis.support.occupancy import cells_of
 from memlog.analysis.support.run_tables import code_of
 from memlog.rendering.cells import key_cells, key_headers
-from memlog.rendering.document import Block, Bullets, Drawing, Grid, Paragraph, markdown
+from memlog.rendering.document import WHAT_TO_DO, Block, Bullets, Drawing, Grid, Paragraph, markdown
 from memlog.rendering.leak_report import about_leaks
-from memlog.rendering.oom_sentences import FIGURES, about_suspects, none_found, outcome, reason, size_of
+from memlog.rendering.oom_sentences import about_suspects, among_benchmarks, none_found, outcome
 from memlog.schema.keys import KEYS, SIZE, keys_in
 from memlog.schema.tables import UNATTRIBUTED, UNLISTED, FailureKind, Memory
 from memlog.store.stored_run import has_rows, manifest_of
@@ -182,17 +183,9 @@ class _Report:
 
     def blocks(self) -> Iterator[Block]:
         incidents = self.failures.incidents.rows(named=True)
-        if incidents:
-            leading = min(
-                incidents,
-                key=lambda one: (
-                    not one["fatal"],
-                    one["fatal"] and one["guessed"],
-                    one["outcome"] == "survived",
-                    not (one["dumps"] or one["reporter"]),
-                ),
-            )
-            yield outcome(incidents, self.failures.notices)
+        if leading := self.failures.leading:
+            benchmarks = self.failures.ledgers.run.benchmarks.collect()
+            yield among_benchmarks(benchmarks) or outcome(incidents, self.failures.notices)
             if len(incidents) > 1:
                 yield self._overview(incidents)
             yield from self._incident(leading)
@@ -265,7 +258,7 @@ class _Report:
         for by in [self.by] if self.by else self._keys(failure):
             yield from _holders(failure, self.failures, by, self.top)
         lists = {
-            "What to do": advice(incident, self.failures),
+            WHAT_TO_DO: advice(incident, self.failures),
             "How far this goes": [*_limits(failure, self.failures)],
         }
         yield from (Bullets(title, items) for title, items in lists.items() if items)
@@ -297,13 +290,6 @@ def _processes(failures: Failures) -> list[str]:
 def oom_report(failures: Failures, by: str | None, top: int | None) -> list[Block]:
     processes = {process: process for process in _processes(failures)}
     return list(_Report(failures, processes, by, _ROWS if top is None else top).blocks())
-
-
-def headline(failures: Failures) -> list[Paragraph]:
-    """Whether the job survived, and the verdicts. Empty if nothing failed."""
-    has_news = failures.incidents.height or failures.suspects.height or was_killed(failures)
-    blocks = oom_report(failures, None, None) if has_news else []
-    return [block for block in blocks if isinstance(block, Paragraph) and block.style]
 
 
 def oom_markdown(failures: Failures, by: str | None, top: int | None) -> str:

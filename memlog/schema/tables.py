@@ -114,6 +114,8 @@ XLA_DUMP = "xla_dump"
 RSS = "rss"
 # The op of what was allocated before the steps that were traced.
 BEFORE_THE_TRACE = "(before the trace)"
+# How the note of a benchmark's run starts if its loss is NaN or infinite.
+BAD_LOSS = "Its loss is "
 # A table's name is also its folder's.
 TABLE_NAME = "[a-z][a-z0-9_]{0,63}"
 # How much of a line is kept to show it.
@@ -313,6 +315,7 @@ BENCHMARKS = pl.Schema(
         "note": pl.String(),
         "parameters": pl.List(pl.Struct({"name": pl.String, "value": pl.String})),
         "reported_peak_bytes": pl.Int64(),
+        "oom_line": pl.Int64(),
     }
 )
 BENCHMARK_STEPS = pl.Schema(
@@ -330,6 +333,7 @@ BENCHMARK_STEPS = pl.Schema(
 )
 
 SOURCES = pl.Schema({"process": pl.String, "source": pl.String, "text": pl.String, "loop": pl.String})
+CODE = pl.Schema({"process": pl.String, "source": pl.String, "text": pl.String})
 
 VARIABLES = pl.Schema(
     {
@@ -385,6 +389,7 @@ SCHEMAS: Mapping[str, pl.Schema] = {
     "benchmarks": BENCHMARKS,
     "benchmark_steps": BENCHMARK_STEPS,
     "sources": SOURCES,
+    "code": CODE,
     "variables": VARIABLES,
     "marks": MARKS,
     "python_memory": PYTHON_MEMORY,

@@ -135,6 +135,11 @@ class StoredRun:
         return self.table("sources")
 
     @property
+    def code(self) -> pl.LazyFrame:
+        """Those lines as they are indented, the rest of their statements, and the lines they are in."""
+        return self.table("code")
+
+    @property
     def variables(self) -> pl.LazyFrame:
         """A row per variable that the probe saw, with its name and role."""
         return self.table("variables")

@@ -1,108 +1,302 @@
-"""The report and the images, as a real browser draws them."""
+"""The report as real browsers draw it. What it says is compared with what the commands say."""
 
+import json
 import os
 import shutil
 from pathlib import Path
 
+import polars as pl
 import pytest
-from playwright.sync_api import sync_playwright
 
 import memlog
+from memlog.text import binary_size
 from tests.analysis.test_bench import log  # noqa: F401
 from tests.analysis.test_steps import Job
-from tests.conftest import CONSTRUCTED, RECORDED, ROOT, tensorflow_peak
+from tests.conftest import (
+    CONSTRUCTED,
+    PROBED,
+    RECORDED,
+    ROOT,
+    SHARED_LOGS,
+    bytes_by,
+    needs_shared_logs,
+    tensorflow_peak,
+    text_of,
+)
+from tests.e2e.browsers import PROGRAMS, launched
 from tests.parsers.benchmarks.logs import cnn, recom_folder
-from tests.rendering.test_report import CONVNET
+from tests.rendering.test_report import CONVNET, LEAK
 from tests.trace import MIB
 
-QUIET = ["gpu", "quic", "background-networking", "component-update", "sync"]
 HOSTILE = "=<img src=x onerror=alert(1)></script><b>[red]\x1bc\x07%{y}"
+SPELT = HOSTILE.replace("\x1b", r"\x1b").replace("\x07", r"\x07")
+AREA, TIMELINE = "figure .nsewdrag", "$('.plot')"
+EXHAUSTED = ROOT / "fixtures/oom/tf2.22-exhausted-traced.log.zst"
 
 
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")) and not os.environ.get("CI"):
-        pytest.skip("Chromium is not installed")
-    with sync_playwright() as playwright:
-        arguments = ["--no-first-run", *(f"--disable-{feature}" for feature in QUIET)]
-        launched = playwright.chromium.launch(executable_path=chromium or "chromium", args=arguments)
-        yield launched
-        launched.close()
+@pytest.fixture(scope="module", params=PROGRAMS)
+def browser(request):
+    program = shutil.which(PROGRAMS[request.param]) or shutil.which(request.param)
+    if not program and not os.environ.get("CI"):
+        pytest.skip(f"{request.param} is not installed")
+    with launched(request.param, program) as open_page:
+        yield open_page
 
 
 @pytest.fixture
 def show(browser):
     """Opens a report. The test fails if the page logs an error, opens a dialog or asks for anything."""
-    context, complaints = browser.new_context(offline=True, viewport={"width": 1280, "height": 800}), []
+    pages = []
 
-    def open_report(*runs):
-        page, address = context.new_page(), memlog.report(*runs).absolute().as_uri()
-        page.on(
-            "console", lambda message: complaints.append(message.text) if message.type == "error" else None
-        )
-        page.on("pageerror", lambda error: complaints.append(error))
-        page.on("dialog", lambda dialog: (complaints.append("a dialog"), dialog.dismiss()))
-        page.on(
-            "request",
-            lambda asked: (
-                complaints.append(asked.url) if not asked.url.startswith((address, "data:")) else None
-            ),
-        )
-        page.goto(address)
-        page.wait_for_selector("body[data-drawn]")
-        assert page.locator("figure").count() == page.locator("figure:has(.trace, .hm)").count()
+    def open_report(*runs, width=1280, is_dark=False):
+        pages.append(page := browser(memlog.report(*runs).absolute().as_uri(), width, is_dark))
+        page.wait_for("document.body.dataset.drawn")
+        assert page.js("$$('figure:not(.fold:not([open]) *):not(:has(.trace, .hm))').length") == 0
         return page
 
     yield open_report
-    context.close()
-    assert complaints == []
+    for page in pages:
+        page.close()
+    assert [page.complaints for page in pages] == [[]] * len(pages)
 
 
-def area(page, title):
-    """The plot with this title, and a function from shares of its area to a point on the screen."""
-    plot = page.locator(".plot", has_text=title)
-    plot.scroll_into_view_if_needed()
-    box = plot.locator(".nsewdrag").bounding_box()
-    return plot, lambda x, y: (box["x"] + x * box["width"], box["y"] + y * box["height"])
+def tooltip(page, point):
+    """The levels of the timeline's tooltip at a point, in its own unit."""
+    page.mouse(point)
+    page.wait_for("!$('.tooltip').hidden")
+    rows = page.js(
+        "$$('.tooltip')[0].querySelectorAll('.value').values().map((own) => [own.previousSibling.textContent, own.textContent]).toArray()"
+    )
+    return {name: text.removeprefix("< ").split()[0] for name, text in rows}
 
 
-def test_the_page_shows_the_commands_peak_and_every_figure(show, cli):
-    page, size = show(CONVNET), cli("peak", "--format", "json").rows[0]["peak_bytes"]
-    assert size == tensorflow_peak("tf2.22-convnet-graph")
-    assert f"({size:,} bytes). Its basis is verified" in page.locator(".findings").inner_text()
-    assert page.locator(".annotation", has_text=f"peak {size / MIB:.2f} MiB").count() == 2
-    assert page.locator("figure").count() == 8
+def on_timeline(page, x):
+    low, high = page.js(f"{TIMELINE}.layout.xaxis.range")
+    return page.point(AREA, x=(x - low) / (high - low))
 
 
-def test_zoom_hover_and_the_views(show):
+def at_the_peak(page):
+    return tooltip(
+        page, on_timeline(page, page.js(f"{TIMELINE}.layout.annotations.find((own) => own.name).x"))
+    )
+
+
+def boxes(page):
+    """The icicle's paths and sizes."""
+    return dict(
+        title.split(",")[0].split("\n") for title in page.js("$$('.icicle button').map((own) => own.title)")
+    )
+
+
+def view(page, name):
+    page.click("figure .choice button", name)
+
+
+def test_the_findings_and_the_timeline_have_the_commands_figures(show):
+    page, run, size = show(CONVNET), memlog.open(), tensorflow_peak("tf2.22-convnet-graph")
+    (findings,) = page.texts(".findings")
+    assert f"({size:,} bytes). Its basis is verified" in findings
+    for op, own in run.peak(by="op").select("op", "bytes").head(3).rows():
+        assert f"{op} ({binary_size(own)}" in findings
+    assert page.texts(".annotation").count(f"peak {size / MIB:.2f} MiB") == 2
+    for by, options in ("role", {}), ("scope", {"depth": 2}):
+        view(page, by)
+        shown = {name.removesuffix(" itself"): text for name, text in at_the_peak(page).items()}
+        sizes = bytes_by(run.peak(by=by, **options), by) | {"total": size}
+        large = {name: f"{own / MIB:.2f}" for name, own in sizes.items() if own > size / 100}
+        assert large.items() <= shown.items()
+
+
+def test_a_plateau_has_its_own_level_from_end_to_end(show):
+    job = Job()
+    job.make("Low", 2 * MIB)
+    job.make("High", 6 * MIB)
+    job.drop(job.make("Tiny", 256))
+    Path("job.log").write_text(job.text())
+    page = show("job.log")
+    if "event" in page.texts("figure .choice button"):
+        view(page, "event")
+    assert [tooltip(page, on_timeline(page, x))["total"] for x in (1.1, 1.5, 1.9, 2.1, 2.9)] == [
+        "2.00"
+    ] * 3 + ["8.00"] * 2
+
+
+def test_the_zoom_stays_when_the_view_changes(show):
     page = show(CONVNET)
-    page.get_by_role("button", name="scope").click()
-    page.get_by_role("button", name="event").click()
-    plot, at = area(page, "Memory over time, by scope")
-    assert "Allocations and frees" in plot.text_content()
-    low, high = plot.evaluate("plot => plot.layout.xaxis.range")
-    page.mouse.move(*at(0.5, 0.5))
-    page.mouse.down()
-    page.mouse.move(*at(0.75, 0.5), steps=4)
-    page.mouse.up()
-    page.wait_for_selector(".zoombox", state="detached")
-    narrow = plot.evaluate("plot => plot.layout.xaxis.range")
+    view(page, "event")
+    low, high = page.js(f"{TIMELINE}.layout.xaxis.range")
+    start, middle, end = (page.point(AREA, x=share) for share in (0.7, 0.8, 0.95))
+    page.mouse(start, "down", middle, end, "up")
+    page.wait_for(f"{TIMELINE}.layout.xaxis.range[0] > {low + 1}")
+    page.wait_for("!$('.zoombox')")
+    narrow = page.js(f"{TIMELINE}.layout.xaxis.range")
     assert narrow[1] - narrow[0] == pytest.approx((high - low) / 4, rel=0.1)
+    view(page, "scope")
+    assert (page.texts("figure h4")[0], page.js(f"{TIMELINE}.layout.xaxis.range")) == (
+        "Memory over time, by scope",
+        narrow,
+    )
+    view(page, "time")
+    events = memlog.open().timeline().filter(pl.col("event").is_between(*narrow))
+    assert page.js(f"{TIMELINE}.layout.xaxis.range") == pytest.approx(
+        [events["time"][0], events["time"][-1]], rel=0.02
+    )
 
-    plot, at = area(page, "which holds the peak")
-    page.mouse.move(*at(0.3, 0.95))
-    label = plot.locator(".hovertext").text_content()
-    assert all(part in label for part in ("adam/", "float32[6912,160]", "MiB, optimizer"))
+
+def test_every_tensor_can_be_found_sorted_and_reached(show):
+    page, run = show(RECORDED / "tf2.22-attention-graph.log.zst"), memlog.open()
+    blocks = run.peak(by="tensor")
+    assert blocks.height > 400
+    page.wait_for(
+        f"($('.tensors .scroll').scrollTop = 1e9, $$('.tensors tbody tr').length === {blocks.height})"
+    )
+    page.click(".tensors th", "size")
+    assert page.js("$('.tensors .scroll').scrollTop") == 0
+    assert page.rows(".tensors")[0]["size"] == binary_size(blocks["bytes"][0])
+    line = int(blocks["tensor"][-1].rpartition("@")[2])
+    page.search(".tensors", str(line))
+    assert f"{line:,}" in [row["log line"] for row in page.rows(".tensors")]
 
 
-def test_the_table_is_searched_and_sorted(show):
-    page = show(CONVNET)
-    page.get_by_role("searchbox").fill("hidden WEIGHTS")
-    shapes = page.locator(".listing tbody td:nth-child(6)")
-    assert shapes.all_inner_texts() == ["[6912,160]", "[160]"]
-    for _ in range(2):
-        page.get_by_role("button", name="size").click()
-    assert shapes.all_inner_texts() == ["[160]", "[6912,160]"]
+def test_the_icicle_has_the_commands_scopes_and_follows_a_search(show):
+    page, run = show(CONVNET), memlog.open()
+    drawn = boxes(page)
+    for depth, scope in (1, "adam"), (1, "convnet"), (2, "convnet/stem"), (3, "gradient_tape/convnet/body"):
+        assert drawn[scope] == binary_size(bytes_by(run.peak(by="scope", depth=depth), "scope")[scope])
+    page.search(".tensors", "hidden WEIGHTS")
+    assert [row["shape"] for row in page.rows(".tensors")] == ["[6912,160]", "[160]"]
+    assert list(boxes(page))[:2] == ["convnet", "convnet/hidden"]
+
+
+@needs_shared_logs
+def test_a_small_scope_of_a_large_model_is_found_whole(show):
+    page = show(SHARED_LOGS / "tensorflow/tf2.22-resnet50-graph.log.zst")
+    assert at_the_peak(page)["total"] == "371.53"
+    page.search(".tensors", "conv2_block1")
+    own = memlog.open().peak(by="op").filter(pl.col("op").str.contains("conv2_block1"))
+    assert len(page.rows(".tensors")) == own["count"].sum() == 55
+    assert page.texts(".tensors output")[0].startswith(f"55 blocks: {binary_size(own['bytes'].sum())}")
+    assert any("conv2_block1" in label for label in page.texts(".icicle span"))
+
+
+@pytest.mark.parametrize(("key", "value"), [("source", "examples/convnet.py:19"), ("layer", "body")])
+def test_a_click_on_a_line_or_a_layer_picks_out_its_tensors(show, key, value):
+    page, rows = show(PROBED), memlog.open().peak(by=key)
+    assert page.texts("h2")[0] == "Your code"
+    shown = dict(
+        page.js(
+            f"$$('[data-key={key}]').map((own) => [own.dataset.value, own.querySelector('.value').textContent])"
+        )
+    )
+    held = {
+        name: binary_size(size)
+        for name, size in bytes_by(rows, key).items()
+        if name[0] != "(" or key == "layer"
+    }
+    assert {name: text for name, text in shown.items() if text} == held
+    size, count = rows.filter(pl.col(key) == value).select("bytes", "count").row(0)
+    page.click(f'[data-value="{value}"]')
+    assert [row[key] for row in page.rows(".tensors")] == [value] * count
+    assert f"{count} blocks: {binary_size(size)}" in page.texts(".picked")[0]
+    assert next(iter(boxes(page).values())) == binary_size(size)
+    assert at_the_peak(page)[value] == f"{size / MIB:.2f}"
+    page.click(".picked button", "Show all")
+    assert (len(page.rows(".tensors")), value in at_the_peak(page)) == (rows["count"].sum(), False)
+
+
+def test_the_variables_the_marks_and_the_resident_memory(show):
+    page, run = show(PROBED), memlog.open()
+    sizes = {row["variable"]: row["size"] for row in page.rows(".listing")}
+    assert sizes == {
+        name: binary_size(size)
+        for name, size in bytes_by(run.peak(by="variable"), "variable").items()
+        if name[0] != "("
+    }
+    assert sizes["hidden/kernel"] == binary_size(6912 * 160 * 4)
+    assert {"|step", "▼epoch", "rss"} <= set(page.texts("figure .legend li"))
+    assert f"rss{binary_size(run.peak(allocator='rss')['peak_bytes'][0])}" in page.texts(".findings")[0]
+
+
+def test_a_leak_is_labelled_in_the_figure(show):
+    page, leak = show(LEAK), memlog.open().leaks().row(0, named=True)
+    assert "leak: 39.06 KiB a step" in page.texts(".annotation")
+    assert all(text in page.texts("figcaption")[0] for text in ("from Tile", leak["advice"]))
+    drawn = page.js(f"{TIMELINE}.data.find((trace) => trace.name === 'leaked')")
+    assert drawn["y"][-1] * {"MiB": MIB, "KiB": 1024}[drawn["meta"]["unit"]] == pytest.approx(
+        leak["leaked_bytes"], abs=10
+    )
+
+
+def test_two_runs_are_compared_as_diff_does(show):
+    a, b = memlog.parse(CONVNET), memlog.parse(RECORDED / "tf2.22-tabular-graph.log.zst")
+    page, gap = show(a, b), tensorflow_peak(a.name) - tensorflow_peak(b.name)
+    top = page.texts(".findings")[0]
+    assert f"{a.name} takes {binary_size(gap)} more than {b.name}." in top
+    role, change = a.diff(b, by="role").select("role", "delta_bytes").row(0)
+    assert f"{role} (-{binary_size(-change)})" in top
+    assert page.texts(".bar .value") == [binary_size(tensorflow_peak(run.name)) for run in (a, b)]
+
+
+def test_an_outlier_is_stated_marked_and_linked(show, cli):
+    Path("ranks").mkdir()
+    for rank in range(4):
+        job = Job()
+        for _ in range(12):
+            if rank == 2:
+                job.make("Kept", MIB)
+            job.step()
+        Path(f"ranks/rank{rank}.log").write_text(job.text())
+    page, outlier = show("ranks"), cli("peak", "ranks").out.splitlines()[-1]
+    assert outlier.startswith("Outlier: rank2")
+    assert {outlier} < set(page.texts("main > .findings p"))
+    assert (page.texts(".bar.red .label"), page.texts(".fold[open] h2")) == (["rank2"], ["rank2"])
+    page.click(".contents a", "rank3")
+    page.wait_for("$$('.fold').at(-1).querySelector('.trace')")
+    assert page.texts(".fold[open] h2") == ["rank2", "rank3"]
+
+
+@needs_shared_logs
+def test_benchmarks_have_their_name_result_and_reason_in_one_row(show):
+    page, rows = show(SHARED_LOGS / "benchmarks"), memlog.bench(SHARED_LOGS / "benchmarks")
+    assert (page.texts("h1"), page.texts(".findings p")[0][:29]) == (
+        ["21 logs"],
+        "33 benchmark runs in 21 logs:",
+    )
+    assert [row["note"] for row in page.rows(".listing")] == rows["note"].fill_null("").to_list()
+    assert page.js("$('.listing table').offsetWidth <= $('.listing .scroll').offsetWidth")
+    page.click(".listing th", "throughput")
+    first = page.rows(".listing")[0]
+    assert (first["log"], first["throughput"], first["status"]) == (
+        "lambda_tf1.15_train_nan",
+        "36,992.17",
+        "ok, bad loss",
+    )
+    assert "alexnet at batch 8,192 (lambda_tf1.15_train_nan)" in page.texts(".findings")[0]
+    assert "1 of the 8 runs in this log ran out of memory: alexnet at batch 256." in page.texts("summary p")
+    assert page.js("$$('.bars').every((panel) => panel.querySelector('.bar'))")
+
+
+@needs_shared_logs
+def test_each_gpu_that_failed_is_named_and_can_be_drawn(show):
+    page = show(SHARED_LOGS / "oom/tf1.15-a100-8gpu-resnet50.log")
+    (top,), names = page.texts(".findings"), memlog.open().oom()["allocator"].to_list()
+    assert f"6 allocators (4 exhausted, 2 fragmented): {', '.join(sorted(names))}." in top
+    assert ("What to do" in top, "`" in top, len(page.texts(".caveats li"))) == (True, False, 2)
+    assert page.texts("figure h4") == [f"The pool at the failure of {names[0]}"]
+    view(page, names[4])
+    assert page.texts("figure h4") == [f"The pool at the failure of {names[4]}"]
+
+
+@pytest.mark.parametrize(("width", "is_dark"), [(390, True), (640, False), (1920, True)])
+def test_a_page_fits_its_window_and_its_colours(show, width, is_dark):
+    page = show(PROBED, width=width, is_dark=is_dark)
+    view(page, "scope")
+    assert page.js("document.documentElement.scrollWidth") <= width
+    assert page.js(f"$('{AREA}').getBoundingClientRect().width") > 0.7 * min(width, 1500)
+    is_whole = "(own) => { const [a, b] = [own, own.closest('figure')].map((one) => one.getBoundingClientRect()); return a.left >= b.left && a.right <= b.right }"
+    assert page.js(f"$$('.annotation, figure h4, figure li').every({is_whole})")
+    colours = page.js("[getComputedStyle(document.body).backgroundColor, $('.xtick text').style.fill]")
+    assert [int(colour[4:].split(",")[0]) < 128 for colour in colours] == [is_dark, not is_dark]
 
 
 def test_a_hostile_name_stays_text(show, cli):
@@ -111,44 +305,50 @@ def test_a_hostile_name_stays_text(show, cli):
     job.step()
     Path("<i>&.log").write_text(job.text() + "\n".join([*cnn(5, model=HOSTILE), *cnn(6), ""]))
     page = show("<i>&.log")
-    plot, at = area(page, "which holds the peak")
-    page.mouse.move(*at(0.3, 0.8))
-    spelt = HOSTILE.replace("\x1b", r"\x1b").replace("\x07", r"\x07")
-    assert spelt in plot.locator(".hovertext").text_content()
-    assert spelt in page.locator(".findings").inner_text()
-    assert page.locator(".listing td", has_text=spelt).count() == 2
-    assert page.locator("main img, main b, main i").count() == 0
+    page.mouse(page.point(".tensors + figure .nsewdrag", x=0.3, y=0.8))
+    page.wait_for("$('.hovertext')")
+    assert SPELT in page.texts(".hovertext")[0]
+    view(page, "scope")
+    for selector in ".findings", "figure .legend", ".tensors tbody", ".listing tbody":
+        assert SPELT in page.texts(selector)[0]
+    assert page.js("$$('main img, main b, main i').length") == 0
     assert "<img" not in memlog.open()._repr_html_()
-    assert (spelt in cli("peak", "--by", "op").out, f"'{spelt}" in cli("export", "--format", "csv").out) == (
-        True,
-        True,
+    assert SPELT in cli("peak", "--by", "op").out
+    assert f"'{SPELT}" in cli("export", "--format", "csv").out
+
+
+def test_hostile_code_stays_text(show):
+    encoded = json.dumps(f'{HOSTILE}"')[1:-1]
+    Path("job.log").write_text(
+        text_of(PROBED).replace("examples/convnet.py", encoded).replace("layers.Conv2D", encoded)
     )
+    page = show("job.log")
+    assert page.texts(".path")[0] == f'{SPELT}"'
+    page.click(".line", f'{SPELT}"(24')
+    assert page.texts(".picked .bold") == [f'{SPELT}":19']
+    assert float(at_the_peak(page)[f'{SPELT}":19']) > 10
+    assert page.js("$$('img, b').length") == 0
 
 
 @pytest.mark.parametrize(
     ("log", "texts"),
     [
-        (ROOT / "fixtures/loops/tf2.22-fit-graph-leak.log.zst", ["leaks 39.06 KiB a step", "from Tile"]),
         (ROOT / "fixtures/oom/tf2.22-fragmented.log.zst", ["Fatal", "fragmented", "The pool at the failure"]),
-        (ROOT / "fixtures/oom/tf2.22-exhausted-traced.log.zst", ["limit 128.00 MiB", "out of memory"]),
+        (EXHAUSTED, ["limit 128.00 MiB", "out of memory"]),
         (CONSTRUCTED / "peng-tensors.log", ["Live buffers and tensors"]),
         (RECORDED / "tf2.22-convnet-xla.log.zst", ["--xla-dump"]),
     ],
     ids=lambda value: getattr(value, "name", ""),
 )
 def test_what_each_kind_of_log_shows(show, log, texts):
-    shown = (
-        show(log)
-        .locator("main")
-        .evaluate("main => main.innerText + [...main.querySelectorAll('svg')].map(svg => svg.textContent)")
-    )
+    shown = show(log).js("$('main').innerText")
     assert [text for text in texts if text not in shown] == []
 
 
-def test_several_runs_are_compared_and_benchmarks_are_drawn(show):
+def test_traces_and_benchmarks_share_a_page(show):
     page = show(CONVNET, RECORDED / "tf2.22-tabular-graph.log.zst", recom_folder())
-    assert {"Comparison", "Benchmarks"} <= set(page.locator("h2").all_inner_texts())
-    assert page.locator(".plot", has_text="recom_latency: E").count() == 1
+    assert {"Comparison", "Benchmarks"} <= set(page.texts("h2"))
+    assert "recom_latency: E" in page.texts(".bars h4")
 
 
 @pytest.mark.skipif(not shutil.which("chromium") and not os.environ.get("CI"), reason="Chromium is absent")

@@ -8,7 +8,7 @@ import pytest
 
 import memlog
 from memlog.schema.tables import SCHEMAS
-from tests.conftest import RECORDED, fixture_text, tensorflow_peak
+from tests.conftest import PROBED, RECORDED, bytes_by, fixture_text, tensorflow_peak
 
 NAME = "tf2.22-convnet-graph"
 
@@ -49,6 +49,20 @@ def test_folded_stacks_add_up_to_the_peak(run, cli):
     assert "bfc_cpu_allocator_for_gpu;convnet;stem;Relu" in stacks
     scopes = [scope for scope, _ in groupby(stack.split(";")[1] for stack in stacks)]
     assert len(scopes) == len(set(scopes)), "a scope's stacks are neighbours"
+
+
+def test_the_exports_of_a_probed_run_have_its_lines():
+    run = memlog.parse(PROBED)
+    run.export("peak.folded")
+    by_line = Counter()
+    for line in Path("peak.folded").read_text().splitlines():
+        by_line[line.split(";")[1]] += int(line.rpartition(" ")[2])
+    assert by_line == bytes_by(run.peak(by="source"), "source")
+    run.export("trace.json")
+    events = json.loads(Path("trace.json").read_text())["traceEvents"]
+    relu = next(event for event in events if event["name"].endswith(" convnet/stem/Relu"))
+    assert relu["name"].split()[0] == relu["args"]["source"] == "examples/convnet.py:19"
+    assert (relu["args"]["layer"], 'name="stem"' in relu["args"]["code"]) == ("stem", True)
 
 
 def test_every_table_is_csv(run):

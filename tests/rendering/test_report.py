@@ -7,11 +7,12 @@ import pytest
 
 import memlog
 from tests.analysis.test_steps import Job
-from tests.conftest import CONSTRUCTED, RECORDED, tensorflow_peak
+from tests.conftest import CONSTRUCTED, RECORDED, ROOT, tensorflow_peak
 from tests.parsers.benchmarks.logs import cnn, write
 from tests.trace import MIB
 
 CONVNET = RECORDED / "tf2.22-convnet-graph.log.zst"
+LEAK = ROOT / "fixtures/loops/tf2.22-fit-graph-leak.log.zst"
 
 
 @pytest.mark.parametrize("log", sorted(CONSTRUCTED.glob("*.log")), ids=lambda log: log.stem)

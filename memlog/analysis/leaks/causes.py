@@ -1,5 +1,6 @@
 """What a leak is made of, and the change that ends it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -47,13 +48,17 @@ HOW_TO_FIND_THE_LINE = "`memlog run --python-lines` gives the line."
 class Leak:
     growth: Growth
     cause: Cause
-    leaked_bytes: int
+    levels: Sequence[int]  # how much it has added by each reading
     source: str | None = None
     detail: str | None = None
     op: str | None = None
     shape: str | None = None
     blocks_rate: float | None = None
     chunk_rate: float | None = None  # with the allocator's padding
+
+    @property
+    def leaked_bytes(self) -> int:
+        return self.levels[-1]
 
 
 @dataclass(frozen=True)

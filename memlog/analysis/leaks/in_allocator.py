@@ -97,7 +97,7 @@ def _leak_in(changes: pl.DataFrame, readings: int, cause: Cause) -> Leak | None:
     if not (piles_up or pl.Series([largest["op"]]).str.contains(_GROWS_IN_PLACE).any()):
         return None
     largest["shape"] = largest["shape"] if later["shape"].n_unique() == 1 else None
-    leaked = levels["asked"][-1] - levels["asked"][0]
+    leaked = [level - levels["asked"][0] for level in levels["asked"]]
     return Leak(growth, cause, leaked, **largest, blocks_rate=blocks, chunk_rate=chunks)
 
 

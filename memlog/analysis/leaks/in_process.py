@@ -60,7 +60,7 @@ def _python_line(ledger: RunTables, grown: int) -> str | None:
     return largest[-1] if len(largest) else None
 
 
-def _explained(ledger: RunTables, rounds: Rounds, growth: Growth, leaked: int, is_traced: bool) -> Leak:
+def _explained(ledger: RunTables, rounds: Rounds, growth: Growth, leaked: list[int], is_traced: bool) -> Leak:
     tensors = _share_of("host_bytes", rounds)
     # A model also keeps its graphs, which can be several times as large.
     if (_share_of("variable_bytes", rounds) or 0) >= _VARIABLES_SHARE:
@@ -70,7 +70,7 @@ def _explained(ledger: RunTables, rounds: Rounds, growth: Growth, leaked: int, i
         return Leak(growth, Cause.RETRACING, leaked, retracing.source, retracing.detail)
     if (tensors or 0) >= 0.5 and not is_traced:
         return Leak(growth, Cause.TENSORS, leaked, detail="A traced run gives their line")
-    if line := _python_line(ledger, leaked):
+    if line := _python_line(ledger, leaked[-1]):
         return Leak(growth, Cause.PYTHON, leaked, line)
     if rounds.marks.filter(rounds.lines[0] < _LINE, kind="fit").height > 1 and growth.period > 1:
         detail = "It comes with each fit, and is not the variables: Keras keeps some of each model's graphs"
@@ -98,7 +98,7 @@ def leaks_in_process(ledger: RunTables, rounds: Rounds, peak: int) -> tuple[list
         return [], None
     # Beside a GPU, the trace has pinned memory and lacks the CPU's own tensors.
     is_traced = (ledger.whole or ledger).allocators["allocator"].str.contains("bfc_cpu|mklcpu").any()
-    leak = _explained(ledger, rounds, growth, kept[-1] - kept[0], is_traced)
+    leak = _explained(ledger, rounds, growth, [level - kept[0] for level in kept], is_traced)
     could_be_cache = not is_traced and leak.cause is not Cause.RETRACING and "cache" in rounds.marks["kind"]
     if could_be_cache and rounds.marks.filter(pl.col("number") > 1, kind="epoch").is_empty():
         return [], f"it grew by {binary_size(grown)}, as a cache() does. Record a second epoch"

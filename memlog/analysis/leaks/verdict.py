@@ -50,6 +50,8 @@ class Verdict:
     rows: pl.DataFrame = field(default_factory=LEAKS.to_frame)
     doubts: list[str] = field(default_factory=list)  # about the ledgers of which it can't be told
     examined: list[str] = field(default_factory=list)  # about those that have no leak
+    # By process and allocator: the `bytes` that its leaks have added by each `line`.
+    histories: dict[tuple[str, str], pl.DataFrame] = field(default_factory=dict)
 
 
 def _rows(
@@ -122,6 +124,8 @@ def _examine(ledger: RunTables, own: pl.DataFrame, limit: int | None, verdict: V
         if found:
             rows = pl.DataFrame(list(_rows(found, ledger, rounds, peak, limit)), LEAKS)
             verdict.rows = pl.concat([verdict.rows, rows])
+            added = list(map(sum, zip(*(leak.levels for leak in found), strict=True)))
+            verdict.histories[process, allocator] = pl.DataFrame({"line": rounds.lines, "bytes": added})
             return None
         doubts += [doubt] if doubt else []
     verdict.examined += [_examined(allocator, series)] * (not doubts)

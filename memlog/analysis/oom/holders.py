@@ -81,6 +81,20 @@ class Failures:
     def _by_line(self) -> dict[int, int]:
         return {line: row for row, line in enumerate(self.each["line"])}
 
+    @cached_property
+    def leading(self) -> Row | None:
+        """The incident that `memlog oom` explains: the first of the worst that has something to show."""
+        return min(
+            self.incidents.rows(named=True),
+            key=lambda one: (
+                not one["fatal"],
+                one["fatal"] and one["guessed"],
+                one["outcome"] == verdicts.SURVIVED,
+                not (one["dumps"] or one["reporter"]),
+            ),
+            default=None,
+        )
+
     def decisive(self, incident: Row) -> Row:
         """The failure to act on: the first that was fatal, if it says enough, or else the leading one."""
         leading, fatal = (

@@ -4,11 +4,10 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from memlog.analysis.breakdown import OTHER, key_of
 from memlog.analysis.support import roles
 from memlog.analysis.support.run_tables import RunTables
 from memlog.analysis.support.step_boundaries import between
-from memlog.schema.tables import FREED_AT, IDLE, UNATTRIBUTED
+from memlog.schema.tables import FREED_AT, IDLE
 
 _LINE, _LEVEL = pl.col("line"), pl.col("live_bytes")
 _PAUSES = 60
@@ -64,49 +63,20 @@ def sample(ledger: RunTables, points: int) -> Samples:
     )
 
 
-def stacked(ledger: RunTables, samples: Samples, by: str, groups: int) -> pl.DataFrame:
-    """`sample` (its row), `group` and `bytes`, for every pair. A sample's groups add up to its level."""
-    lines = samples.rows["line"]
-    blocks = ledger.allocations.filter("tracked").with_columns(
-        born=between(lines, _LINE, "left"), freed=between(lines, FREED_AT, "left")
+def places(ledger: RunTables, samples: Samples, lines: pl.Series) -> pl.DataFrame:
+    """For each distinct `line`, the `event` and `time` of the ledger's next event, or else of its last."""
+    lines = lines.unique().sort()
+    events = ledger.totals.select("line", "time").with_row_index("event", 1)
+    firsts = (
+        events.group_by(stretch=between(lines, _LINE))
+        .agg(pl.min("event").cast(pl.Int64), pl.min("time"))
+        .collect(engine="streaming")
     )
-    seen = roles.described(
-        blocks.filter(pl.col("born") < pl.col("freed")).collect(engine="streaming"), ledger
+    found = pl.DataFrame({"line": lines}).with_columns(stretch=pl.int_range(1, pl.len() + 1))
+    found = found.join_asof(firsts.sort("stretch"), on="stretch", strategy="forward")
+    return found.select(
+        "line", *(pl.col(axis).fill_null(pl.lit(samples.rows[axis].max())) for axis in ("event", "time"))
     )
-    if seen.is_empty():
-        return samples.rows.select(
-            sample=pl.int_range(pl.len()), group=pl.lit(UNATTRIBUTED), bytes="live_bytes"
-        )
-    if by == "role":
-        seen = roles.with_padding(roles.with_roles(seen, ledger, at_one_moment=False), role=roles.PADDING)
-    seen = seen.select("born", "freed", "bytes", group=key_of(by, None if by == "role" else _depth(seen)))
-    weights = seen.group_by("group").agg(
-        area=(pl.col("bytes").cast(pl.Float64) * (pl.col("freed") - pl.col("born"))).sum(),
-        born=pl.min("born"),
-    )
-    kept = weights.sort("area", "group", descending=True)["group"][:groups]
-    seen = seen.with_columns(
-        group=pl.when(pl.col("group").is_in(kept.implode())).then("group").otherwise(pl.lit(OTHER))
-    )
-    changes = pl.concat(
-        [seen.select("group", "bytes", sample="born"), seen.select("group", -pl.col("bytes"), sample="freed")]
-    )
-    names = pl.DataFrame({"group": [*kept, *[OTHER] * (weights.height > groups)]})
-    every = names.join(
-        pl.int_range(len(lines), eager=True).to_frame("sample"), how="cross", maintain_order="left_right"
-    )
-    rows = every.join(
-        changes.group_by("group", "sample").agg(pl.sum("bytes")),
-        on=["group", "sample"],
-        how="left",
-        maintain_order="left",
-    )
-    return rows.with_columns(pl.col("bytes").fill_null(0).cum_sum().over("group"))
-
-
-def _depth(blocks: pl.DataFrame) -> int:
-    """How many levels of scope to show: two where a model's own scope would hold every layer."""
-    return 2 if blocks["scope"].str.extract("^([^/]*)").n_unique() <= 6 else 1
 
 
 @dataclass(frozen=True)
@@ -119,8 +89,11 @@ class Window:
     block_count: int
 
 
-def window(ledger: RunTables, peak_line: int, largest: int) -> Window:
-    """The step that holds the peak or, if none does, the events on both sides of it."""
+def window(ledger: RunTables, peak_line: int, at_peak: pl.DataFrame, largest: int) -> Window:
+    """The step that holds the peak or, if none does, the events on both sides of it.
+
+    `at_peak` are the blocks that are live then, whose roles are known better than the others'.
+    """
     spans = ledger.spans.filter(_LINE.le(peak_line), pl.col("end_line") > peak_line)
     events = ledger.totals.select("line", "live_bytes")
     if spans.height:
@@ -136,10 +109,16 @@ def window(ledger: RunTables, peak_line: int, largest: int) -> Window:
     blocks = ledger.allocations.filter("tracked", _LINE.le(lines[-1]), FREED_AT.gt(lines[0])).collect(
         engine="streaming"
     )
-    at_peak = _LINE.le(peak_line) & FREED_AT.gt(peak_line)
+    is_live = _LINE.le(peak_line) & FREED_AT.gt(peak_line)
     blocks = roles.with_roles(roles.described(blocks, ledger), ledger, at_one_moment=False)
+    known = at_peak.filter(_LINE.is_unique())  # the values of an XLA program share a line
+    blocks = blocks.with_columns(
+        role=_LINE.replace_strict(
+            known["line"], known["role"], default=pl.col("role"), return_dtype=pl.String
+        )
+    )
     large = blocks.filter(pl.col("bytes") >= levels.select(_LEVEL.max()).item() / 2000).top_k(
-        largest, by=pl.col("bytes") * (1 + 3 * at_peak)
+        largest, by=pl.col("bytes") * (1 + 3 * is_live)
     )
     placed = large.with_columns(
         first=pl.lit(lines).search_sorted(_LINE).cast(pl.Int64),

@@ -19,10 +19,13 @@ class Step(NamedTuple):
     loss: float | None
 
 
-class RunFailure(NamedTuple):
+@dataclass
+class RunFailure:
     status: Status
     name: str
     program: Program | None = None  # whose traceback it is, if it names one
+    message: str | None = None
+    line: int | None = None  # of a request for memory
 
 
 @dataclass(eq=False)

@@ -160,5 +160,5 @@ def _assign_fatal_ooms(runs: Sequence[BenchmarkRun], fatal_lines: Sequence[int])
             following and not following.command_line and (runs[at].is_finished or following.early_failures)
         )
         (following if following and is_next and starts[at] < line else runs[at]).failures.append(
-            RunFailure(Status.OOM, "")
+            RunFailure(Status.OOM, "", line=line)
         )

@@ -20,3 +20,4 @@ class Stage(StrEnum):
     RESULT = "result"
     TRACEBACK = "traceback"
     FAILURE = "failure"
+    ROOT_ERROR = "root_error"  # the first of those that an error only counts

@@ -23,7 +23,7 @@ _LOOKS_LIKE = (
     r"|per device|==========|/sec|sec/batch|all-reduce ops|time per step|@ 1 = |Done with training"
     r"|Testing with |GPU is |Failed to |Loading tf model|latency: |hroughput|JCT: |Training time|Epoch "
     rf"|s/step|s/sample|early stopping|Traceback|{_PROGRAMS}|Error|Exception|Interrupt|Killed|Aborted"
-    r"|Terminated|Segmentation fault|CANCELLED|Memory access fault|timeout: "
+    r"|Terminated|Segmentation fault|CANCELLED|Memory access fault|timeout: |\(0\) "
     r"|ETA: |: \[|timings in us|\(avg\)|[pP]eak memory|Benchmarking failed|BenchmarkMetric|Run stats|:::MLLOG"
 )
 
@@ -306,10 +306,12 @@ _AROUND = (
     ),
     _failure(
         Status.ERROR,
-        r"(?:^\W*|\] )(?:[a-z_.]+\.)?(?P<name>(?:[A-Z][A-Za-z]*)?(?:Error|Exception))(?::|\s*$)",
+        r"(?:^\W*|\] )(?:[a-z_.]+\.)?(?P<name>(?:[A-Z][A-Za-z]*)?(?:Error|Exception))"
+        r"(?:: *(?P<value>.*)|\s*$)",
         "] ValueError: Invalid model name",
         raised="yes",
     ),
+    _line(Stage.ROOT_ERROR, r"^\s*\(0\) [A-Za-z_ ]+: +(?P<value>.*\S)", "  (0) Internal: unhandled error"),
     # Forks add keys of their own, so any counts while a header is open.
     _line(
         Stage.SETTING,

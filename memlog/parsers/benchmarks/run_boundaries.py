@@ -43,6 +43,7 @@ class RunSplitter:
         self._waiting_line = 0
         self._events = MlperfEvents()
         self._in_traceback = False
+        self._last_failure: RunFailure | None = None
         self._traced_program: Program | None = None
         self._handlers: dict[str, Callable[[MatchedLine], None]] = {
             Stage.START: self._start,
@@ -55,6 +56,7 @@ class RunSplitter:
             Stage.RESULT: self._result,
             Stage.TRACEBACK: self._traceback,
             Stage.FAILURE: self._failure,
+            Stage.ROOT_ERROR: self._root_error,
         }
 
     def read(self, matched: MatchedLine) -> None:
@@ -224,7 +226,12 @@ class RunSplitter:
         # Libraries print the names of errors that they have dealt with.
         if matched.get("raised") and not self._in_traceback:
             return
-        failure = RunFailure(Status(matched.fields["status"]), matched.fields["name"], self._traced_program)
+        failure = self._last_failure = RunFailure(
+            Status(matched.fields["status"]),
+            matched.fields["name"],
+            self._traced_program,
+            matched.get("value"),
+        )
         self._in_traceback, self._traced_program = False, None
         run = self._run
         # Into a file, Python writes its standard output last. A run's errors then come before its header.
@@ -234,3 +241,7 @@ class RunSplitter:
         else:
             self._waiting_line = self._waiting_line if self._waiting else matched.line
             self._waiting.append(failure)
+
+    def _root_error(self, matched: MatchedLine) -> None:
+        if (failure := self._last_failure) and "root error(s) found" in (failure.message or ""):
+            failure.message = matched.fields["value"]

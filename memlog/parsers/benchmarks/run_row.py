@@ -7,6 +7,7 @@ from typing import Any
 import regex
 
 from memlog.parsers.benchmarks.benchmark_run import BenchmarkRun, RunFailure, Step
+from memlog.parsers.benchmarks.notes import about_ending, about_figures, about_loss
 from memlog.schema.tables import Program, Status
 
 # `tf_cpu` is the start of `tf_cpu_gpu`, so these are read from the right.
@@ -26,9 +27,6 @@ _MODES = {
     "BenchmarkMode.TRAIN_AND_EVAL": "training + evaluation",
 }
 _MILLISECONDS = {"step_seconds": 1000, "milliseconds": 1, "microseconds": 0.001}
-_WITH_VALIDATION = "Its step time includes validation, which this log does not time apart."
-_NO_LIBRARY = "Its library failed to load, so this is plain TensorFlow."
-_NO_PROBE = "No batch size met the SLA."
 
 
 def _whole(text: str | None) -> int | None:
@@ -120,14 +118,11 @@ def row_of(run: BenchmarkRun, file_name: str, launched: RunFailure | None) -> di
     has_stopped = not failure and _has_stopped_by_itself(run)
     is_done = run.is_finished or has_stopped or (launched and has_no_last_line)
     throughput, latency = (None, None) if failure else _figures(run, batch_size)
+    status = failure.status if failure else Status.OK if is_done else Status.INCOMPLETE
     notes = [
-        failure and failure.name,
-        has_stopped
-        and run.program is Program.KERAS_FIT
-        and "Stopped after epoch {} of {}.".format(*run.epoch),
-        latency and run.includes_validation and _WITH_VALIDATION,
-        parameters.get("library") == "failed" and _NO_LIBRARY,
-        run.program is Program.RECOM_THROUGHPUT and run.results.get("batch") == 0 and _NO_PROBE,
+        about_ending(run, status, failure, has_stopped),
+        about_loss(run.steps),
+        *about_figures(run, latency is not None, parameters.get("library")),
     ]
     return {
         "line": run.line,
@@ -135,13 +130,14 @@ def row_of(run: BenchmarkRun, file_name: str, launched: RunFailure | None) -> di
         "benchmark": run.program,
         "model": model,
         "batch_size": batch_size,
-        "status": failure.status if failure else Status.OK if is_done else Status.INCOMPLETE,
+        "status": status,
         "throughput": throughput,
         "latency_ms": latency,
         "seconds": run.results.get("seconds"),
         "steps": _count(run.steps) if run.ranks > 1 else len(run.steps),
         "ranks": run.ranks,
         "reported_peak_bytes": round(min(run.results.get("mebibytes", 0), 1 << 40) * (1 << 20)) or None,
+        "oom_line": failure and failure.line,
         "note": " ".join(note for note in notes if note) or None,
         "parameters": [{"name": name, "value": value} for name, value in parameters.items()],
     }

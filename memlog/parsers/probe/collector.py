@@ -100,6 +100,7 @@ def _table_rows(lines: Lines) -> Iterator[tuple[str, pl.DataFrame]]:
         "sources",
         lines["site"].drop_nulls("source").unique("source", maintain_order=True).rename({"code": "text"}),
     )
+    yield "code", lines["code"].drop_nulls().unique("source", maintain_order=True).rename({"code": "text"})
     yield "variables", with_sites(lines["variable"].unique("variable_id", maintain_order=True), lines)
     switches = [
         lines["traced"].with_columns(mark=pl.lit("traced")),

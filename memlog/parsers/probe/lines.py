@@ -25,6 +25,7 @@ COLUMNS = {
         "variable_bytes",
     ),
     "site": ("site", "source", "layer", "code", "loop"),
+    "code": ("source", "code"),
     "ops": ("function", "site", "items"),
     "calls": ("function", "name", "callee"),
     "variable": ("variable_id", "name", "role", "dtype", "shape", "bytes", "site"),

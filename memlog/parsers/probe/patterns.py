@@ -8,7 +8,7 @@ from memlog.engine.declaration import Parser, Pattern
 from memlog.engine.field_types import integer, size
 from memlog.parsers.probe.collector import ProbeCollector
 from memlog.schema.probe_lines import PROBE_LINE, PROBE_MARK
-from memlog.schema.tables import MARKS, PYTHON_MEMORY, SOURCES, VARIABLES
+from memlog.schema.tables import CODE, MARKS, PYTHON_MEMORY, SOURCES, VARIABLES
 
 _STRING = r'"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*"'
 _NUMBER = "[0-9]{1,18}"
@@ -79,6 +79,7 @@ PARSER = Parser(
         _line(
             "ops", '["f",4],["fc/MatMul"]', rf"\[{_text('function')}", rf"{_number('site')}\]", _list(_STRING)
         ),
+        _line("code", '"a.py:2","  for x in xs:"', _text("source"), _text("code")),
         _line("calls", '"f","while","g"', _text("function"), _text("name"), _text("callee")),
         _line(
             "variable",
@@ -107,5 +108,11 @@ PARSER = Parser(
         **dict.fromkeys(("function", "name", "source", "layer", "code", "callee", "loop"), _decoded),
     },
     collector=ProbeCollector,
-    tables={"sources": SOURCES, "variables": VARIABLES, "marks": MARKS, "python_memory": PYTHON_MEMORY},
+    tables={
+        "sources": SOURCES,
+        "code": CODE,
+        "variables": VARIABLES,
+        "marks": MARKS,
+        "python_memory": PYTHON_MEMORY,
+    },
 )

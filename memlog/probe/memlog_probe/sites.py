@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import linecache
 import os
-import re
 import sys
 import sysconfig
 import threading
-from functools import partial
 from itertools import count
 from types import FrameType
 from typing import Any, NamedTuple, Optional, Tuple
 
-from . import output, settings
+from . import excerpts, output, settings
 
 Place = Tuple[str, int]  # a file and a line
 Site = Tuple[Optional[Place], Optional[str]]  # and a layer
@@ -23,7 +21,6 @@ _FRAMEWORKS = ("tensorflow", "keras", "tf_keras")
 _PACKAGE_FOLDERS = ("site-packages", "dist-packages")
 _CONTAINERS = ("sequential.py", "functional.py", "function.py")
 _LIBRARY, _OWN, _GENERATED, _CONTAINER = range(4)
-_TEXT_CHARACTERS = _LOOP_LINES = 200
 
 _sorts: dict[str, int] = {}
 _own_packages: set[str] = set()
@@ -151,31 +148,16 @@ def _path_of(file: str) -> str:
     return path[len(settings.folder) + 1 :] if path.startswith(settings.folder + os.sep) else path
 
 
-def _loop_around(file: str, line: int) -> str | None:
-    """The variable of the innermost `for` around a line, which may name an epoch, a fold or a trial."""
-    indent = None
-    for text in map(partial(linecache.getline, file), range(line, max(line - _LOOP_LINES, 0), -1)):
-        code = text.lstrip()
-        if (
-            code
-            and not code.startswith(("#", ")", "]"))
-            and (indent is None or len(text) - len(code) < indent)
-        ):
-            if indent is not None and code.startswith(("for ", "def ", "while ")):
-                name = re.match(r"for \(?(\w+)", code)
-                return name[1] if name else None
-            indent = len(text) - len(code)
-    return None
-
-
 def number_of(site: Site) -> int:
     """The number that stands for a site in the log. The first time, a line says what it stands for."""
     number = _numbers.get(site)
     if number is None:
         number, (place, layer) = next(_next_number), site
         source = place and f"{_path_of(place[0])[-300:]}:{place[1]}"
-        text = place and linecache.getline(*place).strip()[:_TEXT_CHARACTERS]
-        loop = _loop_around(*place) if place else None
+        text = place and linecache.getline(*place).strip()[: excerpts.CHARACTERS]
+        loop = excerpts.loop_around(*place) if place else None
         output.write("site", number, source, layer and layer[-200:], text or None, loop)
         _numbers[site] = number
+        if place:
+            excerpts.write(_path_of(place[0])[-300:], *place)
     return number

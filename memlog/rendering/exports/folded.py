@@ -7,13 +7,17 @@ import polars as pl
 from memlog.analysis.breakdown import breakdown
 from memlog.analysis.support.moments import PEAK, state_at
 from memlog.analysis.support.run_tables import RunTables
+from memlog.store.stored_run import has_lines_of_code
 from memlog.text import ledger_name, printable
 
 
 def write_folded(ledgers: RunTables, file: TextIO) -> None:
-    """Writes a line per op. Each allocator is a root of its own."""
-    rows = breakdown(ledgers, "op", state_at(ledgers, PEAK))
-    stacks = rows.filter(pl.col("bytes") > 0).with_columns(frames=pl.col("op").str.split("/"))
+    """Writes a line per op, under its line of code if the log has them. Each allocator is a root."""
+    lines = ["source"] * has_lines_of_code(ledgers.run)
+    rows = breakdown(ledgers, [*lines, "op"], state_at(ledgers, PEAK))
+    stacks = rows.filter(pl.col("bytes") > 0).with_columns(
+        frames=pl.concat_list(*lines, pl.col("op").str.split("/"))
+    )
     # speedscope opens on the file's order, and joins only neighbouring stacks.
     for row in stacks.sort("process", "allocator", "frames").iter_rows(named=True):
         frames = [ledger_name(row, ledgers.allocators), *row["frames"]]

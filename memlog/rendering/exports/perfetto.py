@@ -10,7 +10,7 @@ import polars as pl
 
 from memlog.analysis.support import sampling
 from memlog.analysis.support.moments import PEAK, state_at
-from memlog.analysis.support.run_tables import RunTables
+from memlog.analysis.support.run_tables import RunTables, code_of
 from memlog.schema.tables import FREED_AT, NEVER, UNATTRIBUTED
 
 _COUNTER_POINTS, _SLICES = 100_000, 5000
@@ -31,6 +31,7 @@ def _ledger_events(
     )
     for at, level in zip(micros(samples.rows, "line"), samples.rows["live_bytes"], strict=True):
         yield {"ph": "C", "pid": pid, "ts": at, "name": name, "args": {unit: level}}
+    code = code_of(ledger.run)
     large = ledger.allocations.filter("tracked", pl.col("bytes") >= peak["live_bytes"] / 100)
     at_peak = (pl.col("line") <= peak["line"]) & (peak["line"] < FREED_AT)
     # Where there are too many, those nearest to the peak are kept.
@@ -47,9 +48,14 @@ def _ledger_events(
             "tid": tensors_pid,
             "cat": name,
             "id2": {"local": f"{block['block']:#x}"},  # Perfetto draws a plain `id` outside its process
-            "name": block["op"] or UNATTRIBUTED,
+            "name": " ".join(filter(None, (block["source"], block["op"] or UNATTRIBUTED))),
         }
         details = {unit: block["bytes"]} | {key: block[key] for key in ("dtype", "shape", "line")}
+        own = {key: block[key] for key in ("source", "layer")} | {
+            "code": code.get(block["source"]),
+            "variable": block["variable_name"],
+        }
+        details |= {key: value for key, value in own.items() if value is not None}
         yield shared | {"ph": "b", "ts": start, "args": details}
         yield shared | {"ph": "e", "ts": end}
     thinned = [f"{samples.rows.height:,} of its {samples.events:,} levels, with the peak"] * (

@@ -6,11 +6,11 @@ import plotly.graph_objects as go
 import polars as pl
 from plotly.subplots import make_subplots
 
-from memlog.analysis.bench import keys_of
+from memlog.analysis.bench import keys_of, main_metric
 from memlog.rendering.figures.frame import plain
 from memlog.rendering.figures.palette import PALETTE
 from memlog.schema.launch_record import text_of
-from memlog.schema.tables import Program
+from memlog.text import listed
 
 _COLUMNS = 2
 _AXES = {"throughput": "Samples per second", "latency_ms": "Latency (ms)", "seconds": "Wall time (s)"}
@@ -21,12 +21,6 @@ _HOVER = (
     "%{customdata[2]} %{x}<br>%{y:,.2f}, runs counted: %{customdata[0]} of %{customdata[1]}<extra></extra>"
 )
 _PATTERNS = ("", "/", ".", "x")
-
-
-def _metric(panel: pl.DataFrame) -> str:
-    prefers_latency = panel["benchmark"][0] == Program.RECOM_LATENCY
-    order = ["latency_ms"] * prefers_latency + list(_AXES)
-    return next((metric for metric in order if panel[metric].count()), order[0])
 
 
 def _label(rows: pl.DataFrame, keys: list[str], names_keys: bool) -> pl.Series:
@@ -81,7 +75,7 @@ def _add_bars(figure: go.Figure, bars: pl.DataFrame, metric: str, style: int, pl
 def _add_panel(
     figure: go.Figure, panel: pl.DataFrame, along: list[str], series: list[str], place: dict[str, int]
 ) -> None:
-    metric = _metric(panel)
+    metric = main_metric(panel)
     along = [key for key in along if panel[key].count()]
     panel = panel.sort(along, maintain_order=True) if along else panel
     panel = panel.with_columns(_x=_label(panel, along, names_keys=False))
@@ -133,7 +127,8 @@ def bench_figure(groups: pl.DataFrame, contender: str | None) -> go.Figure:
     along = [key for key in keys if key not in colours]
     groups = groups.with_columns(_series=_label(groups, colours, names_keys=True))
     series = groups["_series"].unique(maintain_order=True).to_list()
-    panels = groups.partition_by(panel_keys, as_dict=True)
+    every = groups.partition_by(panel_keys, as_dict=True)
+    panels = {names: own for names, own in every.items() if own[main_metric(own)].count()} or every
     columns = min(len(panels), _COLUMNS)
     rows = -(-len(panels) // columns)
     figure = make_subplots(
@@ -147,6 +142,8 @@ def bench_figure(groups: pl.DataFrame, contender: str | None) -> go.Figure:
         _add_panel(figure, panel, along, series, {"row": number // columns + 1, "col": number % columns + 1})
     remarks = ["Mean and range of the runs that finished."] * bool((groups["ok"] > 1).any())
     remarks += ["Traced runs are slowed by tracing."] * bool(groups["traced"].any())
+    if left_out := [plain(": ".join(filter(None, names))) for names in every if names not in panels]:
+        remarks.append(f"No run has a result for {listed(left_out, 3)}.")
     figure.update_layout(
         title={"text": "Benchmarks", "subtitle": {"text": " ".join(remarks)}},
         template="plotly_white",

@@ -10,6 +10,7 @@ from memlog.text import printable
 
 _UNITS = ("B", "KiB", "MiB", "GiB", "TiB")
 AXIS_TITLES = {"time": "Seconds into the log", "event": "Allocations and frees, in order"}
+LEGEND_WIDTH = 200
 LEGEND_ON_TOP = {"orientation": "h", "y": 1.02, "yanchor": "bottom", "x": 1, "xanchor": "right"}
 
 

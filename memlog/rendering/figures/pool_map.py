@@ -3,11 +3,11 @@
 import plotly.graph_objects as go
 import polars as pl
 
-from memlog.analysis.oom.holders import Failures
+from memlog.analysis.oom.holders import Failures, Row
 from memlog.analysis.support.occupancy import cells_of
-from memlog.rendering.figures.frame import framed
-from memlog.rendering.figures.palette import ALARM, INK
-from memlog.text import binary_size
+from memlog.rendering.figures.frame import framed, plain
+from memlog.rendering.figures.palette import ALARM, FREE, IN_USE, INK
+from memlog.text import binary_size, ledger_name
 
 _ROWS, _COLUMNS = 8, 192
 
@@ -21,12 +21,20 @@ def pool_figure(chunks: pl.DataFrame, title: str, request: int | None, remarks: 
             text=[[f"{address:#x}" for address in row["address"]] for row in rows],
             zmin=0,
             zmax=1,
-            colorscale=[[0, "#E9EDF2"], [1, "#3E4C59"]],
+            colorscale=[[0, FREE], [1, IN_USE]],
             showscale=False,
             ygap=6,
             hovertemplate="%{text}: %{z:.0%} in use<extra></extra>",
         )
     )
+    for name, colour in ("in use", IN_USE), ("free", FREE):  # for the legend alone
+        figure.add_scatter(
+            x=[None],
+            y=[None],
+            name=name,
+            mode="markers",
+            marker={"symbol": "square", "color": colour, "size": 10},
+        )
     starts = cells["starts_region"].arg_true()
     figure.add_scatter(
         x=[start % _COLUMNS - 0.5 for start in starts],
@@ -59,10 +67,7 @@ def pool_figure(chunks: pl.DataFrame, title: str, request: int | None, remarks: 
             name=f"the request, {binary_size(request or 0)}",
         )
     largest = chunks.filter(~pl.col("in_use")).select(pl.max("bytes")).item() or 0
-    facts = (
-        f"Dark is in use. A row is {binary_size(pool // _ROWS)}, and the largest free piece is "
-        f"{binary_size(largest)}."
-    )
+    facts = f"A row is {binary_size(pool // _ROWS)}, and the largest free piece is {binary_size(largest)}."
     remarks = [facts, *remarks, *["The request is larger than the whole pool."] * ((request or 0) > pool)]
     figure.update_xaxes(visible=False, range=[-0.5, _COLUMNS - 0.5])
     figure.update_yaxes(visible=False, range=[_ROWS + extra, -0.7])
@@ -72,10 +77,12 @@ def pool_figure(chunks: pl.DataFrame, title: str, request: int | None, remarks: 
     )
 
 
-def failure_figure(failures: Failures) -> go.Figure | None:
-    """The pool at the failure that `memlog oom` explains."""
-    incidents = failures.incidents.sort(~pl.col("fatal"), maintain_order=True)
-    failure = failures.decisive(incidents.row(0, named=True)) if incidents.height else None
-    if not failure or (chunks := failures.chunks_of(failure)) is None:
+def failure_figure(failures: Failures, incident: Row | None) -> go.Figure | None:
+    """The pool at the failure of an incident."""
+    if not incident or (chunks := failures.chunks_of(failure := failures.decisive(incident))) is None:
         return None
-    return pool_figure(chunks, "The pool at the failure", failure["requested_bytes"], [])
+    name = ledger_name(failure, failures.incidents) if failure["allocator"] else "the allocator"
+    remark = f"It is on line {failure['line']:,}, and its verdict is {failure['verdict']}."
+    return pool_figure(
+        chunks, f"The pool at the failure of {plain(name)}", failure["requested_bytes"], [remark]
+    )

@@ -57,6 +57,7 @@ def summary_figure(rows: pl.DataFrame) -> go.Figure:
             orientation="h",
             marker_color=colour,
             hovertemplate=f"%{{y}}: %{{x:.2f}} {unit}",
+            texttemplate="%{x:,.2f}",
         )
     figure.update_yaxes(autorange="reversed", type="category", automargin=True)
     return figure.update_layout(
@@ -97,6 +98,6 @@ def spread_figure(rows: pl.DataFrame) -> go.Figure:
                 col=1,
             )
     figure.update_yaxes(tickformat=".0%", title_text="Share").update_xaxes(
-        type="category", nticks=10, tickangle=0
+        type="category", nticks=6, tickangle=0
     )
     return figure.update_xaxes(title_text="Up to", row=len(ledgers), col=1)

@@ -10,7 +10,7 @@ from memlog.analysis.oom.holders import Row
 from memlog.analysis.support.sampling import Window
 from memlog.analysis.timeline import thin_levels
 from memlog.rendering.figures.frame import plain
-from memlog.rendering.figures.palette import ROLES
+from memlog.rendering.figures.palette import INK, PAPER, ROLES
 from memlog.schema.tables import UNATTRIBUTED
 from memlog.text import amount
 
@@ -82,13 +82,13 @@ def add_bands(figure: go.Figure, window: Window, peak: Row, unit: str, scaled: t
     at_peak = window.levels.filter(pl.col("line") <= peak["line"])["event"][-1] + 0.5
     figure.add_vline(
         at_peak,
-        line={"width": 1, "dash": "dot"},
+        line={"width": 1, "dash": "dot", "color": INK},
         annotation_text=f"peak {amount(peak['live_bytes'], unit)}",
-        annotation_position="top right",
+        annotation_position="top left" if at_peak > window.levels.height / 2 else "top right",
     )
     figure.update_layout(
         xaxis={"title": "Allocations and frees, in order", "range": [0, window.levels.height]},
         yaxis={"title": name, "range": [0, 1.1 * peak["live_bytes"] / scale]},
         legend_tracegroupgap=0,
-        hoverlabel={"bgcolor": "white", "font_color": "#1F2933"},
+        hoverlabel={"bgcolor": PAPER, "font_color": INK},
     )

@@ -7,15 +7,13 @@ import plotly.graph_objects as go
 import polars as pl
 from plotly.subplots import make_subplots
 
-from memlog.analysis.support.run_tables import RunTables
-from memlog.analysis.timeline import choose_axis, counts_to_draw, thin, timeline
-from memlog.rendering.figures.frame import AXIS_TITLES, framed, plain, scale_for
+from memlog.analysis.timeline import counts_to_draw
+from memlog.rendering.figures.frame import AXIS_TITLES, plain, scale_for
 from memlog.rendering.figures.palette import PALETTE
 from memlog.schema.tables import LEDGER
 from memlog.text import amount, ledger_name
 
 _LINE, _FILL, _PEAK = PALETTE[0], "rgba(0, 114, 178, 0.18)", PALETTE[5]
-_RESIDENT_POINTS = 700
 
 
 @dataclass(frozen=True)
@@ -110,13 +108,3 @@ def timeline_figure(
         margin={"t": 120},
     )
     return figure
-
-
-def resident_figure(ledger: RunTables) -> go.Figure:
-    """The ledger `rss` over time."""
-    series, figure = timeline(ledger), make_subplots()
-    axis = choose_axis(series, None)
-    _add_panel(figure, 1, _Panel("", thin(series, _RESIDENT_POINTS, axis), "live_bytes", "bytes", "{}"), axis)
-    figure.update_layout(showlegend=False, hovermode="x", xaxis_title=AXIS_TITLES[axis])
-    remark = "All the RAM of the job's processes: Python's, the libraries' and TensorFlow's."
-    return framed(figure, "Resident memory over time", [remark], 320)

@@ -1,10 +1,11 @@
-"""What a run shows, in plain sentences."""
+"""What a run shows, in plain sentences, and what its log cannot show."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 import polars as pl
 
-from memlog.analysis.breakdown import OTHER, breakdown
+from memlog.analysis.breakdown import breakdown
 from memlog.analysis.leaks.verdict import Verdict
 from memlog.analysis.oom.holders import Failures, Row
 from memlog.analysis.peak import peaks, peaks_with_steady
@@ -12,23 +13,60 @@ from memlog.analysis.support.moments import PEAK, state_at
 from memlog.analysis.support.run_tables import RunTables
 from memlog.analysis.support.xla_blocks import has_opaque_block
 from memlog.hints import HOW_TO_SEE_INSIDE_XLA
-from memlog.rendering.cells import phase_words
-from memlog.rendering.document import Paragraph
-from memlog.rendering.leak_report import leak_sentence
-from memlog.rendering.oom_report import headline, was_killed
+from memlog.rendering.cells import MISSING, phase_words
+from memlog.rendering.document import WHAT_TO_DO, Block, Bullets, Grid, Paragraph
+from memlog.rendering.leak_report import leak_advice, leak_origin, leak_sentence
+from memlog.rendering.oom_report import was_killed
 from memlog.schema.basis import MEANINGS, Basis
-from memlog.schema.tables import LEDGER, UNATTRIBUTED
-from memlog.text import amount, exact_amount, ledger_name
+from memlog.schema.tables import IDLE, LEDGER
+from memlog.store.stored_run import has_lines_of_code
+from memlog.text import amount, counted, exact_amount, ledger_name, listed
 
-_LEDGERS, _HOLDERS = 4, 3
+_LEAKS, _HOLDERS, _LEDGERS = 4, 3, 12
 
 
-def _listed(ledger: RunTables, by: str, unit: str) -> str:
-    rows = breakdown(ledger, by, state_at(ledger, PEAK))
+def is_a_finding(block: Block) -> bool:
+    """Whether a block of `oom`'s report belongs at the top of the page."""
+    return bool(block.style) if isinstance(block, Paragraph) else block.title == WHAT_TO_DO
+
+
+def peak_figure(peak: Row) -> str:
+    size = peak["peak_bytes"]
+    return (
+        MISSING
+        if size is None
+        else "at least " * (peak["basis"] == Basis.LOWER_BOUND) + amount(size, peak["unit"])
+    )
+
+
+def _largest(rows: pl.DataFrame, by: str, unit: str) -> str:
+    """The first rows of a breakdown that have a name, unless names are a small part of it."""
     total = int(rows["bytes"].sum()) or 1
-    named = rows.filter(~pl.col(by).is_in([UNATTRIBUTED, OTHER]), pl.col("bytes") >= total / 100)
-    shown = named.select(by, "bytes").head(_HOLDERS).rows() if named["bytes"].sum() > total / 5 else []
-    return ", ".join(f"{name} ({amount(size, unit)}, {size / total:.0%})" for name, size in shown)
+    named = rows.filter(~pl.col(by).str.starts_with("("), pl.col("bytes") >= total / 100)
+    if named["bytes"].sum() <= total / 5:
+        return ""
+    shown = named.head(_HOLDERS)
+    sizes = []
+    for name, size, count in shown.select(by, "bytes", "count").rows():
+        blocks = f" in {count:,} blocks" if by == "op" and count > 1 else ""
+        sizes.append(f"{name} ({amount(size, unit)}{blocks}, {size / total:.0%})")
+    tied = named[_HOLDERS:].filter(bytes=shown["bytes"][-1]).height
+    return f"{', '.join(sizes)}." + f" The last is tied with {counted(tied, 'other')}." * bool(tied)
+
+
+def _holders(ledger: RunTables, unit: str) -> Iterator[Paragraph]:
+    moment, by = state_at(ledger, PEAK), "source" if has_lines_of_code(ledger.run) else "op"
+    roles = breakdown(ledger, "role", moment)
+    opening = "The lines that hold most" if by == "source" else "Summed per op, the largest holders"
+    if largest := _largest(breakdown(ledger, by, moment), by, unit):
+        yield Paragraph(f"{opening}, with their padding, are {largest}")
+    if largest := _largest(roles, "role", unit):
+        yield Paragraph(f"By role, with padding apart, it holds mostly {largest}")
+    if idle := int(roles.filter(role=IDLE)["bytes"].sum()):
+        yield Paragraph(
+            f"{amount(idle, unit)} of XLA's block is idle: no value lies there even when it is fullest. "
+            "Sizes by op, line and scope add the block's padding to that."
+        )
 
 
 def _about_peak(peak: Row, name: str, ledger: RunTables) -> Iterator[Paragraph]:
@@ -45,39 +83,60 @@ def _about_peak(peak: Row, name: str, ledger: RunTables) -> Iterator[Paragraph]:
         yield Paragraph(f"The allocator reports {exact_amount(peak['reported_peak_bytes'], unit)}.")
     if (steady := peak["steady_peak_bytes"]) is not None and steady < 0.99 * size:
         yield Paragraph(f"After warm-up, its steps peak at {amount(steady, unit)}.")
-    for by, opening in ("role", "At the peak it holds mostly"), ("op", "The largest holders are"):
-        if peak["live_bytes"] and (listed := _listed(ledger, by, unit)):
-            yield Paragraph(f"{opening} {listed}.")
+    if peak["live_bytes"]:
+        yield from _holders(ledger, unit)
 
 
-def findings(ledgers: RunTables, failures: Failures, verdict: Verdict) -> list[Paragraph]:
-    """The run's failures, leaks and peaks in sentences, the worst news first."""
-    found = headline(failures)
-    for own in [] if was_killed(failures) else verdict.rows.partition_by(LEDGER)[:_LEDGERS]:
-        origin = own["source"][0] or own["op"][0]
-        part = f" The largest part is from {origin}." * bool(origin)
-        found.append(
-            Paragraph(f"{leak_sentence(own, ledgers.allocators)}{part} {own['advice'][0]}", "bold red")
-        )
+def _about_peaks(ledgers: RunTables) -> Iterator[Block]:
+    """The highest peak in full, and the others beside it, with the process's."""
     rows = peaks_with_steady(ledgers)
-    for peak in rows.head(_LEDGERS).rows(named=True):
-        found += _about_peak(peak, ledger_name(peak, rows), ledgers.of(peak["process"], peak["allocator"]))
-    if rows.height > _LEDGERS:
-        found.append(Paragraph(f"{rows.height - _LEDGERS:,} more allocators have lower peaks."))
+    every = pl.concat(
+        [rows[:_LEDGERS], *([peaks(ledgers.resident)] if ledgers.resident else [])], how="diagonal"
+    )
+    for peak in every.head(1).rows(named=True):
+        yield from _about_peak(peak, ledger_name(peak, rows), ledgers.of(peak["process"], peak["allocator"]))
+    if every.height > 1:
+        cells = [(ledger_name(row, rows), peak_figure(row), row["basis"]) for row in every.rows(named=True)]
+        title = f"The {_LEDGERS} highest of {rows.height:,} allocators" * (rows.height > _LEDGERS)
+        yield Grid(title, ("allocator", "peak", "basis"), cells, left=("allocator", "basis"))
+
+
+def _about_failures(failures: Failures, report: list[Block]) -> list[Block]:
+    found, incidents = list(filter(is_a_finding, report)), failures.incidents.drop_nulls("allocator")
+    if incidents.height > 1:
+        names = sorted(ledger_name(row, incidents) for row in incidents.rows(named=True))
+        verdicts = incidents["verdict"].value_counts().sort("count", "verdict", descending=[True, False])
+        counts = ", ".join(f"{count:,} {verdict}" for verdict, count in verdicts.rows())
+        sentence = f"Requests failed on {len(names):,} allocators ({counts}): {listed(names, 8)}."
+        found.insert(1, Paragraph(f"{sentence} One of them is explained here.", "bold"))
+    return found
+
+
+def findings(ledgers: RunTables, failures: Failures, report: list[Block], verdict: Verdict) -> list[Block]:
+    """The run's failures, leaks and peaks, the worst news first. `report` is that of `memlog oom`."""
+    found = _about_failures(failures, report)
+    if verdict.rows.height and not was_killed(failures):  # whose report has them
+        for own in verdict.rows.partition_by(LEDGER)[:_LEAKS]:
+            found.append(Paragraph(leak_sentence(own, ledgers.allocators, leak_origin(own)), "bold red"))
+        found.append(Bullets(f"{WHAT_TO_DO} about the leak", leak_advice(verdict.rows)))
+    found += _about_peaks(ledgers)
     if verdict.rows.is_empty() and not verdict.doubts:
         found.append(Paragraph(f"Nothing leaks from step to step. Examined: {'; '.join(verdict.examined)}."))
     return found
 
 
-def caveats(ledgers: RunTables, warnings: list[str], verdict: Verdict) -> list[str]:
-    notes = [
-        f"{name}: {' '.join(own)}"
-        for name, own in ledgers.allocators.select("allocator", "notes").rows()
-        if own
-    ]
-    doubts = verdict.doubts if ledgers.allocators.height else []
+def caveats(ledgers: RunTables, verdict: Verdict) -> list[str]:
+    """Each once, with all the allocators that it holds for."""
+    rows = ledgers.allocators
+    said = [(name, " ".join(notes)) for name, notes in rows.select("allocator", "notes").rows() if notes]
+    said += [(doubt.partition(": ")[0], doubt.partition(": ")[2]) for doubt in verdict.doubts if rows.height]
+    names: dict[str, dict[str, None]] = defaultdict(dict)
+    for name, text in said:
+        names[text][name] = None
     highest = peaks(ledgers).select(pl.max("peak_bytes")).item() or 0
-    xla = [HOW_TO_SEE_INSIDE_XLA] * has_opaque_block(
-        ledgers.allocations, ledgers.run.xla_values, highest / 10
-    )
-    return list(dict.fromkeys([*(" ".join(warning.split()) for warning in warnings), *notes, *doubts, *xla]))
+    is_opaque = has_opaque_block(ledgers.allocations, ledgers.run.xla_values, highest / 10)
+    return [
+        *(" ".join(warning.split()) for warning in ledgers.run.warnings),
+        *(f"{listed(list(own), 8)}: {text}" for text, own in names.items()),
+        *[HOW_TO_SEE_INSIDE_XLA] * is_opaque,
+    ]

@@ -1,0 +1,69 @@
+"""What one ledger holds at its peak, in full: its tensors, its variables, and the job's code."""
+
+import polars as pl
+
+from memlog.analysis.breakdown import OTHER, breakdown, key_of, live_blocks
+from memlog.analysis.support import roles
+from memlog.analysis.support.run_tables import RunTables
+from memlog.schema.keys import PROBED_KEYS
+
+_NAMES = (*PROBED_KEYS, "op", "role", "dtype", "shape")
+_SUMS = ("bytes", "padding_bytes", "count")
+
+
+def blocks_at(ledger: RunTables, line: int) -> pl.DataFrame:
+    """The live blocks with their roles. Equal sizes are in the order of their ops, as in a breakdown."""
+    live = roles.with_roles(live_blocks(ledger, line), ledger)
+    return live.sort(-pl.col("bytes"), key_of("op"), "line")
+
+
+def tensor_rows(blocks: pl.DataFrame, most: int) -> pl.DataFrame:
+    """A row per block. Past `most`, equal blocks share a row, and past that the rest is `(other)`."""
+    rows = blocks.select(
+        *(key_of(key).alias(key) for key in (*PROBED_KEYS, "op")),
+        *("role", "dtype", "shape", "inferred", "line", "bytes", "count"),
+        padding_bytes=(pl.col("bytes") - pl.col("requested_bytes")).clip(0).fill_null(0),
+    )
+    if rows.height > most:
+        equal = rows.group_by(*_NAMES, "inferred", each="bytes", maintain_order=True)
+        rows = equal.agg(pl.min("line"), pl.sum(*_SUMS)).drop("each")
+        rows = rows.sort("bytes", descending=True, maintain_order=True)
+    if rows.height > most:
+        names = {key: pl.lit(OTHER) for key in (*PROBED_KEYS, "op", "role")}
+        rest = rows[most:].select(pl.sum(*_SUMS), **names, inferred=False)
+        rows = pl.concat([rows[:most], rest], how="diagonal")
+    return rows
+
+
+def variable_rows(ledger: RunTables, peak: pl.DataFrame, blocks: pl.DataFrame) -> pl.DataFrame:
+    """The variables of `peak --by variable`. Where several have one name, only what they share is given."""
+    shared = (
+        pl.when(pl.col(name).n_unique() == 1).then(pl.first(name)).alias(name)
+        for name in ("role", "dtype", "shape", "layer", "source")
+    )
+    facts = blocks.group_by(variable="variable_name").agg(shared)
+    sizes = breakdown(ledger, "variable", peak).select("variable", "bytes", "count")
+    return sizes.filter(~pl.col("variable").str.starts_with("(")).join(
+        facts, on="variable", maintain_order="left"
+    )
+
+
+def code_rows(ledger: RunTables, held: pl.DataFrame) -> pl.DataFrame:
+    """The job's lines in order, the `file` that holds most first. `held` is a breakdown by source.
+
+    `bytes` is null for a line that ran no op, and is there only to be read.
+    """
+    process = ledger.allocators["process"].item()
+    ran, around = (
+        rows.filter(process=process).select("source", "text").collect()
+        for rows in (ledger.run.sources, ledger.run.code)
+    )
+    held = held.filter(pl.col("source").str.contains(":[0-9]+$"))
+    lines = pl.concat([around, ran, held.select("source")], how="diagonal").unique("source", keep="first")
+    place = pl.col("source").str.extract_groups("(?s)^(?P<file>.*):(?P<number>[0-9]{1,9})$").struct
+    rows = lines.join(held.select("source", "bytes", "count"), on="source", how="left").with_columns(
+        pl.coalesce("bytes", pl.when(pl.col("source").is_in(ran["source"].implode())).then(0)),
+        file=place["file"],
+        number=place["number"].cast(pl.Int64),
+    )
+    return rows.drop_nulls("file").sort(-pl.sum("bytes").over("file"), "file", "number")

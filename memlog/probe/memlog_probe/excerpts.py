@@ -1,0 +1,64 @@
+"""Reads the code around a line: its own statement, and the `def`, `for` and the like that it is in.
+
+Nothing else of a file goes into the log, since a script can hold secrets and logs are passed around.
+"""
+
+from __future__ import annotations
+
+import linecache
+import re
+from collections.abc import Iterator
+
+from . import output
+
+CHARACTERS = _LINES_ABOVE = 200
+_STATEMENT_LINES = 8
+_STRING_OR_COMMENT = re.compile(r"""'[^']*'|"[^"]*"|#.*""")
+
+_written: set[tuple[str, int]] = set()
+output.on_new_log.append(_written.clear)
+
+
+def _outer_lines(file: str, line: int) -> Iterator[tuple[int, str]]:
+    """Upward from a line, the number and the code of each that is indented less than the one before."""
+    indent = None
+    for number in range(line, max(line - _LINES_ABOVE, 0), -1):
+        text = linecache.getline(file, number)
+        code = text.lstrip()
+        if (
+            code
+            and not code.startswith(("#", ")", "]"))
+            and (indent is None or len(text) - len(code) < indent)
+        ):
+            if indent is not None:
+                yield number, code
+            indent = len(text) - len(code)
+
+
+def loop_around(file: str, line: int) -> str | None:
+    """The variable of the innermost `for` around a line, which may name an epoch, a fold or a trial."""
+    for _, code in _outer_lines(file, line):
+        if code.startswith(("for ", "def ", "while ")):
+            name = re.match(r"for \(?(\w+)", code)
+            return name[1] if name else None
+    return None
+
+
+def _statement(file: str, line: int) -> Iterator[int]:
+    """The line, and those after it until its brackets close."""
+    depth = 0
+    for number in range(line, line + _STATEMENT_LINES):
+        yield number
+        code = _STRING_OR_COMMENT.sub("", linecache.getline(file, number))
+        depth += sum(map(code.count, "([{")) - sum(map(code.count, ")]}"))
+        if depth <= 0:
+            return
+
+
+def write(path: str, file: str, line: int) -> None:
+    """Writes those of the lines that the log does not have yet. `path` is its name for the file."""
+    for number in sorted([*(outer for outer, _ in _outer_lines(file, line)), *_statement(file, line)]):
+        text = linecache.getline(file, number).rstrip().expandtabs(4)[:CHARACTERS]
+        if text and (file, number) not in _written:
+            _written.add((file, number))
+            output.write("code", f"{path}:{number}", text)

@@ -1,0 +1,174 @@
+"""What the report shows of one ledger: the job's code, its timeline, and what is live at its peak."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import polars as pl
+
+from memlog.analysis import peak_contents
+from memlog.analysis.breakdown import NO_VARIABLE, OTHER, breakdown
+from memlog.analysis.support.moments import PEAK, state_at
+from memlog.analysis.support.run_tables import RunTables
+from memlog.rendering.figures.by_name import STACKED_BY
+from memlog.rendering.figures.ledger_figures import LedgerFigures
+from memlog.rendering.figures.memory_timeline import MemoryTimeline
+from memlog.rendering.html.parts import (
+    Bar,
+    Bars,
+    Box,
+    CodeFile,
+    CodeLine,
+    Heading,
+    Listing,
+    Part,
+    Plot,
+    Remark,
+    Tensors,
+    Views,
+    listing_of,
+)
+from memlog.schema.keys import PROBED_KEYS
+from memlog.text import amount, counted, printable
+
+_TENSOR_ROWS, _OPEN_FILES = 8000, 3
+_PICKED_BY = ("source", "layer")
+
+
+def timeline_plot(timeline: MemoryTimeline, keys: list[str], picks: dict[str, dict[str, object]]) -> Plot:
+    axes = ["time"] * timeline.has_times + ["event"]
+    views: Views = {(by, axis): timeline.figure(by, axis) for by in keys for axis in axes}
+    return Plot(views, (keys[0], timeline.usual_axis), picks)
+
+
+class LedgerSection:
+    def __init__(self, ledger: RunTables, timeline: MemoryTimeline) -> None:
+        self._ledger, self._timeline = ledger, timeline
+        self._figures, self._peak = LedgerFigures(ledger, timeline), state_at(ledger, PEAK)
+        self._blocks, self._unit = self._figures.blocks, ledger.allocators["unit"].item()
+        self._total = self._peak["live_bytes"].item() or 1
+
+    def _has(self, key: str) -> bool:
+        return bool(self._blocks["variable_name" if key == "variable" else key].count())
+
+    def _held(self, size: int) -> str:
+        return f"{amount(size, self._unit)}, {size / self._total:.1%}"
+
+    def parts(self, level: int) -> Iterator[Part]:
+        """`level` is that of its headings."""
+        figures = self._figures
+        keys = [key for key in STACKED_BY if key == "role" or self._has(key)]
+        small = figures.steps(), figures.counts(), figures.sizes(), figures.lifetimes()
+        sections: dict[str, list[Part]] = {
+            "Your code": [Box("beside", [*self._code(), *self._layers()])] if self._has("source") else [],
+            "Timeline": [timeline_plot(self._timeline, keys, self._picks)],
+            "Tensors": [*self._tensors(), *map(Plot.of, filter(None, [figures.tensors()]))],
+            "Variables": list(self._variables()),
+            "Steps and blocks": [Box("pair", list(map(Plot.of, filter(None, small))))] * any(small),
+            "Pool": list(map(Plot.of, filter(None, [figures.pool()]))),
+        }
+        yield Box(
+            "ledger",
+            [part for title, own in sections.items() if own for part in (Heading(level, title), *own)],
+        )
+
+    @cached_property
+    def _picks(self) -> dict[str, dict[str, object]]:
+        def of_key(key: str) -> dict[str, object]:
+            changes = self._timeline.stacks.changes(key)
+            groups = changes.group_by("group", maintain_order=True).agg(
+                "sample", (pl.col("bytes") / self._timeline.scale[1]).round(5)
+            )
+            return {printable(name): own for name, *own in groups.rows()}
+
+        return {key: of_key(key) for key in _PICKED_BY if self._has(key)}
+
+    def _code(self) -> Iterator[Part]:
+        held = breakdown(self._ledger, "source", self._peak)
+        rows = peak_contents.code_rows(self._ledger, held)
+        most = rows.select(pl.max("bytes")).item() or 1
+        files: list[Part] = []
+        for (path,), own in rows.partition_by("file", as_dict=True).items():
+            own = own.with_columns(follows_a_gap=pl.col("number").diff().fill_null(1) > 1)
+            lines = [
+                CodeLine(
+                    row["number"],
+                    row["follows_a_gap"],
+                    Bar(
+                        row["text"] or "(the log does not have this line's text)",
+                        amount(row["bytes"], self._unit) if row["bytes"] else "",
+                        (row["bytes"] or 0) / most,
+                        pick=None if row["bytes"] is None else ("source", printable(row["source"])),
+                    ),
+                )
+                for row in own.rows(named=True)
+            ]
+            size = int(own["bytes"].sum())
+            files.append(CodeFile(path, self._held(size), lines, len(files) < _OPEN_FILES and size > 0))
+        rest = self._total - int(rows["bytes"].sum())
+        remark = (
+            "What each line held at the peak, with padding and with its gradients. Click one to pick out its "
+            "tensors. The log has only the lines that ran an op, and those around them."
+            + f" The other {amount(rest, self._unit)} has no line."
+            * bool(rest)
+        )
+        yield Box("card", [Heading(4, "Lines"), Remark(remark), Box("scroll code", files)])
+
+    def _layers(self) -> Iterator[Part]:
+        if self._has("layer"):
+            rows = breakdown(self._ledger, "layer", self._peak).select("layer", "bytes").rows()
+            bars = [
+                Bar(name, amount(size, self._unit), size / (rows[0][1] or 1), pick=("layer", printable(name)))
+                for name, size in rows
+            ]
+            yield Bars("Layers", "What each held at the peak, without the layers inside it.", bars)
+
+    def _tensors(self) -> Iterator[Part]:
+        rows, unit = peak_contents.tensor_rows(self._blocks, _TENSOR_ROWS), self._unit
+        if rows.is_empty():
+            return
+        names = [*(key for key in PROBED_KEYS if self._has(key)), "op", "role"]
+        names += [name for name in ("dtype", "shape") if rows[name].count()]
+        table = [
+            {
+                "size": [row["bytes"], amount(row["bytes"], unit)],
+                "share": [row["bytes"], f"{row['bytes'] / self._total:.1%}"],
+                "padding": [padding := row["padding_bytes"], amount(padding, unit) if padding else ""],
+                "blocks": [row["count"], f"{row['count']:,}"],
+                **{name: "" if row[name] in (None, NO_VARIABLE) else printable(row[name]) for name in names},
+                "name is": "inferred" * row["inferred"],
+                "log line": [row["line"] or 0, f"{row['line']:,}" if row["line"] else ""],
+            }
+            for row in rows.rows(named=True)
+        ]
+        unused = {"blocks": not (rows["count"] != 1).any(), "name is": not rows["inferred"].any()}
+        headers = [header for header in table[0] if not unused.get(header)]
+        remark = (
+            "Sizes include padding. An op can have several rows, which the findings and the icicle add up."
+        )
+        remark += " Equal blocks share a row." * (rows.height < self._blocks.height)
+        rest = rows.filter(role=OTHER)
+        missing = (
+            f"The {rest['count'][0]:,} smallest blocks are in {OTHER}, where no search finds them."
+            if rest.height
+            else ""
+        )
+        cells = [[row[header] for header in headers] for row in table]
+        listing = Listing("The tensors that are live at the peak", remark, headers, cells)
+        yield Tensors(listing, unit, [*["layer"] * self._has("layer"), "scope"], missing)
+
+    def _variables(self) -> Iterator[Part]:
+        if not self._has("variable"):
+            return
+        rows = peak_contents.variable_rows(self._ledger, self._peak, self._blocks)
+        count, size = int(rows["count"].sum()), int(rows["bytes"].sum())
+        remark = (
+            f"{counted(count, 'variable')}: {self._held(size)} of the peak. "
+            "Sizes are the framework's, without padding."
+        )
+        shown = rows.select(
+            "variable",
+            pl.col("bytes").alias("size_bytes"),
+            pl.when((pl.col("count") > 1).any()).then("count"),
+            *("role", "dtype", "shape", "layer", "source"),
+        )
+        yield listing_of("The variables that are live at the peak", remark, shown)
