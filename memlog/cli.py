@@ -30,6 +30,7 @@ from memlog.commands import (
     steps,
     sweep,
     timeline,
+    watch,
 )
 from memlog.commands.help import PlainGroupHelp, PlainHelp
 from memlog.errors import MemlogError
@@ -93,6 +94,7 @@ for _command in (
     check.check,
     bench.bench,
     report.report,
+    watch.watch,
     export.export,
     runs.runs,
 ):

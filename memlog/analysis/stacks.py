@@ -21,6 +21,7 @@ class Stacks:
 
     def __init__(self, ledger: RunTables, samples: Samples, peak: pl.DataFrame) -> None:
         self._ledger, self._samples, self._peak = ledger, samples.rows, peak
+        self._least = VISIBLE_SHARE * peak["live_bytes"].item()
         self.peak_sample = int(samples.rows["line"].search_sorted(peak["line"].item()))
 
     @cached_property
@@ -37,7 +38,7 @@ class Stacks:
         """How many levels of a name to show: two where a model's own name would hold every layer."""
         if by not in ("scope", "layer"):
             return None
-        return 2 if self._blocks[by].str.extract("^([^/]*)").n_unique() <= _FEW_NAMES else 1
+        return 2 if self.changes(by, 1).filter(self._least <= _BYTES)["group"].n_unique() <= _FEW_NAMES else 1
 
     def changes(self, by: str, depth: int | None = None) -> pl.DataFrame:
         """Each `group`'s level in `bytes`, at each `sample` (its row) at which that changes."""
@@ -66,8 +67,7 @@ class Stacks:
         names = sorted(
             {*highest, *at_peak}, key=lambda name: (-highest.get(name, 0) - at_peak.get(name, 0), name)
         )
-        least = VISIBLE_SHARE * self._peak["live_bytes"].item()
-        shown = [name for name in names if highest.get(name, 0) >= least][:most] if most else names
+        shown = [name for name in names if highest.get(name, 0) >= self._least][:most] if most else names
         every = pl.int_range(len(total), eager=True).to_frame("sample")
         found = {
             name: every.join_asof(changes.filter(_GROUP.eq(pl.lit(name))), on="sample")["bytes"]

@@ -37,7 +37,7 @@ class OlderMemory:
 
     @cython.cfunc
     def rest(self) -> list[Block]:
-        """The rest, as a block that each of its frees replaces by a smaller one. Call it at the end."""
+        """The rest, as a block that each of its frees replaces by a smaller one."""
         block: Block
         size: i64 = self._in_use
         for block in self._known:

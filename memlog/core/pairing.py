@@ -59,15 +59,21 @@ class BySize:
         return older is not None or newer is not None
 
     @cython.cfunc
-    def take_all(self) -> list[Block]:
-        taken: list[Block] = []
+    def every(self) -> list[Block]:
+        found: list[Block] = []
         block: Block | None
         for block in self._newest.values():
             while block is not None:
-                taken.append(block)
-                older: Block | None = block.older
-                block.older = block.newer = None
-                block = older
+                found.append(block)
+                block = block.older
+        return found
+
+    @cython.cfunc
+    def take_all(self) -> list[Block]:
+        taken: list[Block] = self.every()
+        block: Block
+        for block in taken:
+            block.older = block.newer = None
         self._newest = IntMap()
         return taken
 
@@ -250,6 +256,10 @@ class Pairing:
             guess.id, block.id = block.id, guess.id
             self._counted_ids.put(guess.id, guess)
             self._counted_ids.put(block.id, block)
+
+    @cython.cfunc
+    def unclosed(self) -> list[Block]:
+        return self._guessed.every() + self.live.every()
 
     @cython.cfunc
     def close_all(self) -> None:

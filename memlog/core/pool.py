@@ -138,6 +138,10 @@ class Pool:
                 self.pairing.live.add(block)
                 older.know(block)
 
+    def unclosed(self) -> list[Block]:
+        """The blocks that `finish` would now close."""
+        return self.pairing.unclosed() + ([] if self.frees.older is None else self.frees.older.rest())
+
     def finish(self) -> None:
         self.frees.finish()
         self.pairing.close_all()

@@ -100,6 +100,9 @@ class RecordedBlocks:
             return
         self.freed(line, time, block_id)
 
+    def unclosed(self) -> list[Block]:
+        return self._live.values()
+
     @cython.cfunc
     def finish(self) -> None:
         self.closed += self._live.values()

@@ -1,12 +1,12 @@
 """Runs the parsers' collectors over one log. One of a plugin that fails is stopped, and the others go on."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
 import polars as pl
 
-from memlog.engine.collector import Annotator, LogFacts
+from memlog.engine.collector import Annotator, Forgetful, LogFacts
 from memlog.engine.declaration import Parser, tables_of, types_of
 from memlog.engine.field_types import ColumnType
 from memlog.engine.registry import BUILT_IN_NAMES
@@ -43,10 +43,12 @@ class Collectors:
             return {Kind(kind): _as_records(own) for kind, own in found.items() if own.height}
         return {}
 
-    def finish(self, log: LogFacts) -> list[tuple[Parser, dict[str, pl.DataFrame], Records]]:
+    def finish(
+        self, log: LogFacts, only: Container[str] | None = None
+    ) -> list[tuple[Parser, dict[str, pl.DataFrame], Records]]:
         """Each parser's tables, and the records that it could give the ledger only now."""
         finished = []
-        for parser in self._parsers:
+        for parser in (parser for parser in self._parsers if only is None or parser.name in only):
             if parser.name not in self._collectors or parser.name in self._failures:
                 continue
             with self._guarded(parser):
@@ -58,6 +60,11 @@ class Collectors:
                 log = replace(log, tables={**log.tables, **tables})
                 finished.append((parser, tables, records))
         return finished
+
+    def forget(self) -> None:
+        for name, collector in self._collectors.items():
+            if name in BUILT_IN_NAMES and isinstance(collector, Forgetful):
+                collector.forget()
 
     @property
     def annotators(self) -> list[Annotator]:

@@ -46,6 +46,14 @@ class Annotator(Protocol):
         """Returns one process's next rows, changed. `span` is None for a table without processes."""
 
 
+@runtime_checkable
+class Forgetful(Protocol):
+    """A built-in collector that can be finished again and again while its log grows, in bounded memory."""
+
+    def forget(self) -> None:
+        """Drops what it no longer needs once the rows so far have been taken and annotated."""
+
+
 class Translator(Protocol):
     """Turns one process's lines into records for the ledger."""
 

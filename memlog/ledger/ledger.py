@@ -36,7 +36,7 @@ Tag = str | None
 class Ledger:
     """Takes a log's records, and gives the rows of its tables."""
 
-    def __init__(self, scratch: Path) -> None:
+    def __init__(self, scratch: Path | None) -> None:
         self._spool = Spool(scratch)
         self._problems = Problems()
         self._restarts: dict[Tag, ProcessSplitter] = defaultdict(ProcessSplitter)

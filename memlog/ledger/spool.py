@@ -48,14 +48,14 @@ def _frame(results: Results) -> pl.DataFrame:
 
 
 class Spool:
-    """Keeps frames in memory up to a budget that a whole log shares, and then on disk."""
+    """Keeps frames in memory up to a budget that a whole log shares, and then on disk if it has a folder."""
 
-    def __init__(self, directory: Path) -> None:
+    def __init__(self, directory: Path | None) -> None:
         self._directory, self._numbers = directory, count()
         self._rows_in_memory = 0
 
     def keep(self, frame: pl.DataFrame) -> pl.LazyFrame:
-        if self._rows_in_memory + frame.height <= ROWS_IN_MEMORY:
+        if self._directory is None or self._rows_in_memory + frame.height <= ROWS_IN_MEMORY:
             self._rows_in_memory += frame.height
             return frame.lazy()
         self._directory.mkdir(parents=True, exist_ok=True)
@@ -87,6 +87,9 @@ class SpooledRows:
     def store_rows(self, frame: pl.DataFrame) -> None:
         first, end = frame.select(first=pl.min("line"), end=pl.max_horizontal(_LINES).max()).row(0)
         self._parts.append(_Part(self._spool.keep(frame), first, end))
+
+    def clear(self) -> None:
+        self._parts = []
 
     def in_order(self) -> Iterator[pl.DataFrame]:
         """The parts, as they were stored."""

@@ -20,6 +20,9 @@ class _Readings:
     def finish(self, log: LogFacts) -> Mapping[str, pl.DataFrame]:
         return {"resident": pl.concat(self._parts).sort("line")}
 
+    def forget(self) -> None:
+        del self._parts[1:]
+
 
 PARSER = Parser(
     "resident",

@@ -7,6 +7,7 @@ from itertools import chain
 
 from memlog.errors import MemlogError, NotALogError
 from memlog.reading.documents import extractor_for
+from memlog.reading.growing import GrowingSource
 from memlog.reading.source import Source
 
 _HEAD_BYTES = 4096
@@ -42,7 +43,7 @@ def looks_binary(head: bytes) -> bool:
 class Text:
     """A source's text, in pieces of about `piece_bytes` that need not end at a line's end."""
 
-    def __init__(self, source: Source, piece_bytes: int) -> None:
+    def __init__(self, source: Source | GrowingSource, piece_bytes: int) -> None:
         self._source, self._piece_bytes = source, piece_bytes
         head = memoryview(bytearray(_HEAD_BYTES))
         self._head = bytes(head[: source.fill(head)])
@@ -106,6 +107,6 @@ class Text:
                 weakref.finalize(piece, spare.append, buffer)
             if filled:
                 yield piece
-            if filled < size:
+            if self._source.has_ended:
                 return
             size = self._piece_bytes

@@ -70,26 +70,29 @@ class Source:
     def __init__(self, label: str, stream: io.BufferedIOBase, file: _CountingReader) -> None:
         self.label = label
         self.damage: str | None = None
+        self.has_ended = False
         self._stream, self._file = stream, file
 
     @property
     def has_grown(self) -> bool:
         return self._file.has_grown()
 
+    def read_some(self, buffer: memoryview) -> int:
+        """Reads what one read gives, and returns the number of bytes. That is 0 only at the end."""
+        try:
+            return 0 if self.damage else self._stream.readinto1(buffer)
+        except MemlogError:
+            raise
+        except Exception as error:  # each decompressor raises its own type
+            self.damage = str(error) or type(error).__name__
+            return 0
+
     def fill(self, buffer: memoryview) -> int:
         """Reads until `buffer` is full or the log ends, and returns the number of bytes."""
         filled = 0
-        while filled < len(buffer) and not self.damage:
-            try:
-                count = self._stream.readinto1(buffer[filled:])
-            except MemlogError:
-                raise
-            except Exception as error:  # each decompressor raises its own type
-                self.damage = str(error) or type(error).__name__
-                break
-            if not count:
-                break
-            filled += count
+        while filled < len(buffer) and not self.has_ended:
+            filled += (count := self.read_some(buffer[filled:]))
+            self.has_ended = not count
         return filled
 
 
@@ -137,7 +140,9 @@ def open_source(
                 status = os.fstat(file.fileno())
                 size = status.st_size if stat.S_ISREG(status.st_mode) else None
             counted = _CountingReader(file, size, progress, is_growing)
-        stream: io.BufferedIOBase = io.BufferedReader(counted)
+        stream: io.BufferedIOBase = stack.enter_context(io.BufferedReader(counted))
         if archives.is_packed(counted.head):
-            stream = archives.unpacked(stream, counted.head, label, None if size is None else cast(Any, file))
+            # Through a buffer, a decompressor would wait for more of a growing log than has been written.
+            packed = cast(io.BufferedIOBase, counted) if is_growing else stream
+            stream = archives.unpacked(packed, counted.head, label, None if size is None else cast(Any, file))
         yield Source(label, stream, counted)

@@ -102,10 +102,13 @@ def _before_probe_starts(text: bytes) -> Iterator[bytes]:
         yield _OWN_PREFIX.split(line, 1)[0]
 
 
-def read_log(text: Iterable[bytes | memoryview], scanner: Scanner | None = None) -> Iterator[Batch]:
-    """The text as clean lines, but for those that the scanner takes."""
+def read_log(
+    text: Iterable[bytes | memoryview], scanner: Scanner | None = None, is_live: bool = False
+) -> Iterator[Batch]:
+    """The text as clean lines, but for those that the scanner takes. No batch waits if it `is_live`."""
     wrappers, end = _Wrappers(), Batch(NO_LINES, last_line=0)
-    for batch in in_larger_batches(read_batches(text, partial(wrappers.scan_if_plain, scanner))):
+    batches = read_batches(text, partial(wrappers.scan_if_plain, scanner))
+    for batch in batches if is_live else in_larger_batches(batches):
         if batch.unterminated:
             end = batch
         else:

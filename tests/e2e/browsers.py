@@ -1,4 +1,7 @@
-"""Chromium and Firefox behind one small interface. Playwright cannot drive a stock Firefox, so that goes by WebDriver BiDi."""
+"""Chromium and Firefox behind one small interface.
+
+Playwright cannot drive a stock Firefox, so that is spoken to in WebDriver BiDi.
+"""
 
 import json
 import subprocess
@@ -42,11 +45,9 @@ class Page:
 
     def point(self, selector, text="", x=0.5, y=0.5):
         """Scrolls to the first element that has this text, and gives a point at those shares of it."""
-        return self.js(
-            f"((own) => (own.scrollIntoView({{block: 'center'}}), ((box) => "
-            f"[Math.round(box.x + {x} * box.width), Math.round(box.y + {y} * box.height)])(own.getBoundingClientRect())))"
-            f"($$({selector!r}).find((own) => own.textContent.includes({json.dumps(text)})))"
-        )
+        own = f"$$({selector!r}).find((own) => own.textContent.includes({json.dumps(text)}))"
+        box = self.js(f"({own}.scrollIntoView({{block: 'center'}}), {own}.getBoundingClientRect())")
+        return round(box["x"] + x * box["width"]), round(box["y"] + y * box["height"])
 
     def click(self, selector, text=""):
         self.mouse(self.point(selector, text), "down", "up")

@@ -64,9 +64,8 @@ def tooltip(page, point):
     """The levels of the timeline's tooltip at a point, in its own unit."""
     page.mouse(point)
     page.wait_for("!$('.tooltip').hidden")
-    rows = page.js(
-        "$$('.tooltip')[0].querySelectorAll('.value').values().map((own) => [own.previousSibling.textContent, own.textContent]).toArray()"
-    )
+    pairs = "(own) => [own.previousSibling.textContent, own.textContent]"
+    rows = page.js(f"[...$('.tooltip').querySelectorAll('.value')].map({pairs})")
     return {name: text.removeprefix("< ").split()[0] for name, text in rows}
 
 
@@ -183,11 +182,8 @@ def test_a_small_scope_of_a_large_model_is_found_whole(show):
 def test_a_click_on_a_line_or_a_layer_picks_out_its_tensors(show, key, value):
     page, rows = show(PROBED), memlog.open().peak(by=key)
     assert page.texts("h2")[0] == "Your code"
-    shown = dict(
-        page.js(
-            f"$$('[data-key={key}]').map((own) => [own.dataset.value, own.querySelector('.value').textContent])"
-        )
-    )
+    pairs = "(own) => [own.dataset.value, own.querySelector('.value').textContent]"
+    shown = dict(page.js(f"$$('[data-key={key}]').map({pairs})"))
     held = {
         name: binary_size(size)
         for name, size in bytes_by(rows, key).items()
@@ -212,7 +208,7 @@ def test_the_variables_the_marks_and_the_resident_memory(show):
         for name, size in bytes_by(run.peak(by="variable"), "variable").items()
         if name[0] != "("
     }
-    assert sizes["hidden/kernel"] == binary_size(6912 * 160 * 4)
+    assert sizes["convnet/hidden/kernel"] == binary_size(6912 * 160 * 4)
     assert {"|step", "▼epoch", "rss"} <= set(page.texts("figure .legend li"))
     assert f"rss{binary_size(run.peak(allocator='rss')['peak_bytes'][0])}" in page.texts(".findings")[0]
 
@@ -293,7 +289,8 @@ def test_a_page_fits_its_window_and_its_colours(show, width, is_dark):
     view(page, "scope")
     assert page.js("document.documentElement.scrollWidth") <= width
     assert page.js(f"$('{AREA}').getBoundingClientRect().width") > 0.7 * min(width, 1500)
-    is_whole = "(own) => { const [a, b] = [own, own.closest('figure')].map((one) => one.getBoundingClientRect()); return a.left >= b.left && a.right <= b.right }"
+    frames = "[own, own.closest('figure')].map((one) => one.getBoundingClientRect())"
+    is_whole = f"(own) => (([a, b]) => a.left >= b.left && a.right <= b.right)({frames})"
     assert page.js(f"$$('.annotation, figure h4, figure li').every({is_whole})")
     colours = page.js("[getComputedStyle(document.body).backgroundColor, $('.xtick text').style.fill]")
     assert [int(colour[4:].split(",")[0]) < 128 for colour in colours] == [is_dark, not is_dark]

@@ -78,8 +78,11 @@ class GenericBlocks:
         self.is_used = True
         self._unmatched_frees += count
 
+    def unclosed(self) -> list[GenericBlock]:
+        return [block for peers in self._by_size.values() for block in peers]
+
     def finish(self) -> None:
-        self.closed.extend(block for peers in self._by_size.values() for block in peers)
+        self.closed += self.unclosed()
 
     def assess(self) -> tuple[Coverage, list[str]]:
         if not self._count:

@@ -55,6 +55,11 @@ class RunningTotal:
             found["events"] = found["events"].drop("live_count")
         return found
 
+    def forget(self) -> None:
+        """Drops its rows, and keeps its counts."""
+        self._readings.clear()
+        self._tensors.clear()
+
     def _last_of(self, counts: pl.Series) -> int:
         self._counts_below_zero |= (counts < 0).any()
         last: int = counts[-1]

@@ -80,6 +80,9 @@ class BenchmarkCollector:
             "benchmark_steps": pl.DataFrame(steps, tables.BENCHMARK_STEPS, orient="row"),
         }
 
+    def forget(self) -> None:
+        self._lines.clear()
+
     def _split_into_runs(self) -> list[BenchmarkRun]:
         runs: list[BenchmarkRun] = []
         splitters: dict[str | None, RunSplitter] = {}

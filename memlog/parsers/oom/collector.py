@@ -61,6 +61,11 @@ class OomCollector:
             Kind.ENDED_BY: self._errors(rows),
         }
 
+    def forget(self) -> None:
+        for tag, parts in self._others.items():
+            self._others[tag] = [_without_idle_progress(pl.concat(parts, how="diagonal", rechunk=True))]
+            self._chunks[tag] = [pl.concat(self._chunks[tag], rechunk=True)]
+
     def _errors(self, rows: pl.DataFrame) -> pl.DataFrame:
         ignored = pl.when(part=Part.IGNORED.value).then("line").forward_fill().fill_null(self._ignored_line)
         rows = rows.filter(kind=CONTEXT).select("line", "part", note="name", ignored=ignored)

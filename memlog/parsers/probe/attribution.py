@@ -16,13 +16,18 @@ _READS = pl.Schema({"line": pl.Int64, "op": pl.String, "requested_bytes": pl.Int
 
 
 class Attribution:
-    def __init__(self, lines: Lines) -> None:
-        self._lines, self.op_sites = lines, OpSites(lines)
+    def __init__(self, lines: Lines, earlier: "Attribution | None" = None) -> None:
+        """In a log that grows, it goes on from the `earlier` one of its process."""
+        has_new_ops = not earlier or any(
+            lines[kind].height != earlier._lines[kind].height for kind in ("ops", "calls")
+        )
+        self._lines: Lines = lines
+        self.op_sites: OpSites = earlier.op_sites if earlier and not has_new_ops else OpSites(lines)
         datasets = lines["dataset"]
         self._input_functions = {name for items in datasets["items"] for name in strings_in(items)}
         batching = datasets.filter(pl.col("name").str.contains("Batch"))["site"].unique()
         self._batching_site = batching[0] if len(batching) == 1 else None
-        self._reads = _READS.to_frame()
+        self._reads: pl.DataFrame = earlier._reads if earlier else _READS.to_frame()
 
     def of_blocks(self, blocks: pl.DataFrame) -> pl.DataFrame:
         """Takes the rows of `allocations` in line order, a part at a time."""
@@ -196,7 +201,7 @@ class Attribution:
             pl.col("allocated_by")
         )  # and is no copy that the read made
         seen = rows.filter(is_read).select("line", *key, read_id="variable_id").drop_nulls()
-        reads = pl.concat([self._reads, seen])
+        reads = pl.concat([self._reads, seen]).sort("line", maintain_order=True)
         self._reads = reads.unique(key, keep="last", maintain_order=True)
         rows = rows.join_asof(reads, on="line", by=key, check_sortedness=False)
         return rows.with_columns(variable_id=pl.coalesce("variable_id", pl.when(is_read).then("read_id")))

@@ -22,6 +22,7 @@ _LOSSES = {
     "traces": "retracing is not marked",
     "window": "the steps that were asked for may not be the ones that are traced",
 }
+_OF_A_MOMENT = ("made", "addresses", "older", "mark", "python", "traced", "untraced", "busy", "done")
 _FOR_THE_LEDGER = {"in_use": Kind.TRACE_STARTED, "older": Kind.OLDER_BLOCK, "untraced": Kind.TRACE_STOPPED}
 
 
@@ -30,6 +31,7 @@ class ProbeCollector:
         self._parts: dict[str | None, dict[str, list[pl.DataFrame]]] = defaultdict(lambda: defaultdict(list))
         self._lines: dict[ProcessSpan, Lines] = {}
         self._attributions: dict[ProcessSpan, Attribution] = {}
+        self._earlier: dict[tuple[str | None, int], Attribution] = {}  # from before the log grew
 
     def feed(self, tag: str | None, rows: pl.DataFrame) -> Records:
         parts = rows.partition_by("kind", as_dict=True)
@@ -55,12 +57,22 @@ class ProbeCollector:
             tag: {kind: pl.concat(parts) for kind, parts in own.items()} for tag, own in self._parts.items()
         }
         parts = defaultdict(list)
+        self._earlier |= {(span.tag, span.line): own for span, own in self._attributions.items()}
+        self._lines, self._attributions = {}, {}
         for span in (span for span in log.processes if span.tag in by_tag):
             is_own = pl.col("line").is_between(span.line, span.end_line, "left")
             lines = self._lines[span] = {kind: rows.filter(is_own) for kind, rows in by_tag[span.tag].items()}
             for table, rows in _table_rows(lines):
                 parts[table].append(rows.with_columns(tag=pl.lit(span.tag, pl.String)))
         return {table: pl.concat(frames).sort("line", maintain_order=True) for table, frames in parts.items()}
+
+    def forget(self) -> None:
+        for own in self._parts.values():
+            for kind, parts in own.items():
+                rows = pl.concat(parts, rechunk=True)
+                if kind == "at":  # where each thread is now
+                    rows = rows.unique("thread", keep="last", maintain_order=True)
+                own[kind] = [rows.clear() if kind in _OF_A_MOMENT else rows]
 
     def annotate(self, table: str, span: ProcessSpan | None, rows: pl.DataFrame) -> pl.DataFrame:
         if span is None:
@@ -74,7 +86,9 @@ class ProbeCollector:
 
     def _attribution(self, span: ProcessSpan) -> Attribution:
         if span not in self._attributions:
-            self._attributions[span] = Attribution(self._lines[span])
+            self._attributions[span] = Attribution(
+                self._lines[span], self._earlier.get((span.tag, span.line))
+            )
         return self._attributions[span]
 
     def _of_module(self, values: pl.DataFrame) -> pl.DataFrame:
