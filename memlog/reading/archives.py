@@ -112,12 +112,14 @@ def _one_layer(stream: IO[bytes], head: bytes, label: str, seekable: IO[bytes] |
         from xopen import xopen
 
         with xopen(cast(Any, stream), "rb", threads=0, format=compression) as opened:
+            # Through xopen's buffer, a read would wait for more of a growing log than has been written.
+            unbuffered = cast(io.BufferedIOBase, getattr(opened, "raw", opened))
             # A decompressor that meets damage drops all that it has made in that call, so calls grow slowly.
-            piece, made = opened.read(HEAD_BYTES), 0
+            piece, made = unbuffered.read(HEAD_BYTES), 0
             while piece:
                 yield piece
                 made += len(piece)
-                piece = cast(io.BufferedIOBase, opened).read1(min(max(made // 100, 1 << 16), 1 << 19))
+                piece = unbuffered.read1(min(max(made // 100, 1 << 16), 1 << 19))
     elif head.startswith(b"PK"):
         yield from _in_zip(stream, label, seekable)
     else:

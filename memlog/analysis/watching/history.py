@@ -10,12 +10,14 @@ import polars as pl
 
 from memlog.analysis.support.moments import PEAK, state_at
 from memlog.analysis.support.run_tables import RunTables, all_tables
-from memlog.analysis.support.step_boundaries import SPANS, between
+from memlog.analysis.support.step_boundaries import between
+from memlog.analysis.watching.step_history import StepHistory
 from memlog.schema.tables import FREED_AT, LEDGER, SCHEMAS
 from memlog.schema.update import Update
 from memlog.store.unstored_run import UnstoredRun
 
 MOST_ROWS = 120_000  # of recent blocks, ops or events, and again of older blocks
+_AT_A_PINCH = 4  # times as many, where steps have to be inferred and are long
 _MOST_OF_A_KIND, _FEWEST_READINGS, _CHART_POINTS = 1000, 32, 250
 _LINE, _KIND = pl.col("line"), pl.col("kind")
 _OF_A_STEP = ["step", "step_end", "gradient"]
@@ -43,8 +45,7 @@ class History:
     def __init__(self, name: str) -> None:
         self._name, self._tables = name, {table: schema.to_frame() for table, schema in SCHEMAS.items()}
         self._cut = 0  # the first line from which all rows are kept
-        self._old_steps = SPANS.to_frame()  # one in `stride` of those before, and each process's last
-        self.stride = 1
+        self.steps = StepHistory()
 
     def add(self, update: Update) -> RunTables:
         """Returns the tables as they now are."""
@@ -52,15 +53,12 @@ class History:
         for name, rows in update.added.items():
             self._tables[name] = pl.concat([self._tables[name], rows], rechunk=name not in _BULKY)
         tables = self._tables_with(update)
-        recent = (self._tables[name].filter(self._cut <= _LINE).height for name in _BULKY)
-        if (
-            max(recent) > MOST_ROWS
-            or self._tables["resident"].height > 8 * _MOST_OF_A_KIND
-            or self._tables["marks"].filter(self._cut <= _LINE).height > 8 * _MOST_OF_A_KIND
-        ):
-            self._condense(tables, update.lines)
-            return self._tables_with(update)
-        return tables
+        recent = max(self._tables[name].filter(self._cut <= _LINE).height for name in _BULKY)
+        others = self._tables["resident"].height, self._tables["marks"].filter(self._cut <= _LINE).height
+        if recent <= MOST_ROWS and max(others) <= 8 * _MOST_OF_A_KIND:
+            return tables
+        self._condense(tables, update.lines, recent > _AT_A_PINCH * MOST_ROWS)
+        return self._tables_with(update)
 
     def _tables_with(self, update: Update) -> _WithSteps:
         def ledgers(tables: dict[str, pl.DataFrame]) -> RunTables:
@@ -69,46 +67,32 @@ class History:
         every = self._tables | {"allocations": pl.concat([self._tables["allocations"], update.open_blocks])}
         recent = {name: every[name].filter(self._cut <= _LINE) for name in _BULKY}
         recent["allocations"] = recent["allocations"].sort("line")
-        last_old = self._last_old_step("line")
-        recent["marks"] = every["marks"].filter(~_KIND.is_in(_OF_A_STEP) | (last_old < _LINE))
-        found = ledgers(every | recent).begun.filter(last_old < _LINE)
-        # Steps that are inferred count from 1 in whatever part of a log they are found.
-        before, step = self._last_old_step("step"), pl.col("step")
-        numbered = pl.when(step.min() > before).then(step).otherwise(before + pl.int_range(1, pl.len() + 1))
-        steps = pl.concat([self._old_steps, found.with_columns(step=numbered.over("process", "session"))])
+        recent["marks"] = every["marks"].filter(~_KIND.is_in(_OF_A_STEP) | (self.steps.last("line") < _LINE))
+        steps = self.steps.joined(ledgers(every | recent).begun)
         whole = ledgers(every)
         return _WithSteps(**{own.name: getattr(whole, own.name) for own in fields(whole)}, steps=steps)
-
-    def _last_old_step(self, column: str) -> pl.Expr:
-        last = self._old_steps.group_by("process").agg(pl.max(column))
-        return pl.col("process").replace_strict(
-            last["process"], last[column], default=0, return_dtype=pl.Int64
-        )
 
     def evenly(self, tables: RunTables) -> RunTables:
         """The tables with their recent steps as thinned as the older ones, as a leak is judged on them."""
         assert isinstance(tables, _WithSteps)
-        return replace(tables, steps=tables.steps.filter((pl.col("step") - 1) % self.stride == 0))
+        return replace(tables, steps=tables.steps.filter(self.steps.is_on_stride))
 
-    def _condense(self, tables: _WithSteps, end: int) -> None:
+    def _condense(self, tables: _WithSteps, end: int, is_urgent: bool) -> None:
         lines = (self._tables[name].filter(self._cut <= _LINE)["line"].sort() for name in _BULKY)
         cut = max((own[-MOST_ROWS // 3] for own in lines if len(own) > MOST_ROWS // 3), default=end)
-        # A cut at the start of a step leaves the loop in its phase.
-        starts = tables.steps.filter(cut <= _LINE)["line"].sort()
-        self._cut = cut = starts[0] if len(starts) > 3 else cut
-        self._old_steps = tables.steps.filter(pl.col("end_line") <= cut, _LINE.max().over("process") > _LINE)
+        self._cut = cut = self.steps.settle(tables.steps, self._cut, cut, is_urgent)
         peaks, own = state_at(tables, PEAK)["line"] + 1, self._tables
         is_old = cut > _LINE
         own["marks"] = own["marks"].filter(
             ~is_old | _KIND.is_in(_OF_A_STEP) | _halved(_MOST_OF_A_KIND, "process", "kind")
         )
-        self.stride *= 2 if (self._old_steps["process"].unique_counts() > _MOST_OF_A_KIND).any() else 1
+        self.steps.stride *= 2 if (self.steps.old["process"].unique_counts() > _MOST_OF_A_KIND).any() else 1
         readings = self._thin_blocks(peaks)
         while (
             own["allocations"].filter(cut > FREED_AT).height > MOST_ROWS
             and len(readings) > 4 * _FEWEST_READINGS
         ):
-            self.stride *= 2 if self._old_steps.height > _FEWEST_READINGS else 1
+            self.steps.stride *= 2 if self.steps.old.height > _FEWEST_READINGS else 1
             own["marks"] = own["marks"].filter(
                 ~is_old | ~_KIND.is_in(_ROUNDS) | _halved(_FEWEST_READINGS, "process", "kind")
             )
@@ -119,12 +103,10 @@ class History:
 
     def _thin_blocks(self, peaks: pl.Series) -> pl.Series:
         """Drops the steps between strides, and the old blocks that are live at no reading. Returns those."""
-        own, step = self._tables, pl.col("step")
-        self._old_steps = self._old_steps.filter(
-            ((step - 1) % self.stride == 0) | (step == step.max().over("process"))
-        )
+        own = self._tables
+        self.steps.thin()
         rounds = own["marks"].filter(_KIND.is_in(_ROUNDS))["line"]
-        readings = pl.concat([self._old_steps["line"], rounds, peaks]).unique().sort()
+        readings = pl.concat([self.steps.old["line"], rounds, peaks]).unique().sort()
         is_read = (between(readings, _LINE) < between(readings, FREED_AT)) | (self._cut <= FREED_AT)
         own["allocations"] = own["allocations"].filter(is_read).rechunk()
         return readings
@@ -147,9 +129,9 @@ class History:
         is_handle = pl.col("op") == "VarHandleOp"
         is_telling = is_handle | is_handle.shift(1) | is_handle.shift(-1) | pl.col("op").is_first_distinct()
         own["dispatches"] = own["dispatches"].filter(is_recent | is_telling.over("process")).rechunk()
-        starts_a_step = _LINE.is_in(self._old_steps["line"].implode())
+        starts_a_step = _LINE.is_in(self.steps.old["line"].implode())
         own["marks"] = own["marks"].filter(
-            ~_KIND.is_in(_OF_A_STEP) | starts_a_step | (self._last_old_step("line") < _LINE)
+            ~_KIND.is_in(_OF_A_STEP) | starts_a_step | (self.steps.last("line") < _LINE)
         )
         is_highest = pl.col("bytes") == pl.max("bytes")
         own["resident"] = own["resident"].filter(is_highest | _halved(4 * _MOST_OF_A_KIND))

@@ -22,6 +22,10 @@ _CHART_POINTS, _HOLDERS = 1500, 40
 # The search for leaks waits this many times as long as it last took.
 _REST = 3
 _CAUGHT_UP = 0.9
+_STEPS_ARE_LOST = (
+    "Can't tell whether it leaks: its steps are unmarked, and could not be followed. "
+    "`memlog leaks` reads the whole log."
+)
 
 
 @dataclass(frozen=True)
@@ -29,9 +33,8 @@ class Status:
     launch: Launch | None
     lines: int
     read_share: float
-    ledgers: (
-        pl.DataFrame
-    )  # of `peaks`, with `limit_bytes`, and `live_bytes` as it is now. The highest is first.
+    # Of `peaks`, with `limit_bytes`, and `live_bytes` as it is now. The highest is first.
+    ledgers: pl.DataFrame
     step: Row | None  # the latest: its `step`, `epoch` and `steps_basis`
     series: pl.DataFrame  # the first ledger's timeline
     axis: str
@@ -79,6 +82,8 @@ class Watcher:
         if is_last or (time.monotonic() > self._leaks_due and self._latest[0].read_share > _CAUGHT_UP):
             started, tables = time.monotonic(), self._chosen(self._history.evenly(self._latest[1]))
             self._leaks, self._is_judged = leaks(tables, self._limit, self._allocator is None), True
+            if self._history.steps.is_lost and not self._latest[1].begun.height:
+                self._leaks = Verdict(doubts=[_STEPS_ARE_LOST])
             self._leaks_due = time.monotonic() + _REST * (time.monotonic() - started)
         return self._status(*self._latest) if update or self._is_judged else None
 

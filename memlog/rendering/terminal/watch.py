@@ -27,7 +27,7 @@ _CHART_ROWS, _FEWEST_HOLDERS, _MOST_HOLDERS = 12, 4, 12
 
 def _step(status: Status) -> str:
     if not (step := status.step):
-        return "no step yet"
+        return "step unknown"
     epoch = f", in epoch {step['epoch']:,}" if step["epoch"] else ""
     guess = " (inferred)" if step["steps_basis"] == "inferred" else ""
     return f"step {step['step']:,}{epoch}{guess}"
