@@ -11,13 +11,13 @@ _READ_BYTES, _READS_AHEAD = 1 << 19, 32
 
 
 class GrowingSource:
-    """Its `fill` returns after that many `seconds` with what has come. Reads block, so a thread does them."""
+    """Once the log has begun, `fill` returns after that many `seconds`. Reads block, so a thread does them."""
 
     def __init__(self, source: Source, seconds: float) -> None:
         self.label, self.has_ended = source.label, False
         self._source, self._seconds, self._held = source, seconds, b""
         self._reads: Queue[bytes | Exception] = Queue(_READS_AHEAD)
-        self._is_stopped = False
+        self._is_stopped = self._has_begun = False
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
 
@@ -39,7 +39,7 @@ class GrowingSource:
         while filled < len(buffer) and not self.has_ended:
             try:
                 read = self._held or self._reads.get(
-                    timeout=max(deadline - time.monotonic(), 0) if filled else None
+                    timeout=max(deadline - time.monotonic(), 0) if self._has_begun else None
                 )
             except Empty:
                 break
@@ -47,7 +47,7 @@ class GrowingSource:
                 raise read
             count = min(len(read), len(buffer) - filled)
             buffer[filled : filled + count], self._held = read[:count], read[count:]
-            filled, self.has_ended = filled + count, not read
+            filled, self.has_ended, self._has_begun = filled + count, not read, True
         return filled
 
     def stop(self) -> None:

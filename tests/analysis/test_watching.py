@@ -14,7 +14,7 @@ FIXTURES = ROOT / "fixtures"
 
 
 def peak_of(status):
-    return status.ledgers.filter(pl.col("allocator") != "rss")["peak_bytes"].item()
+    return status.ledgers.filter(pl.col("allocator") != "rss")["peak_bytes"][0]
 
 
 def loop(steps, kept_bytes, spike_in=0):

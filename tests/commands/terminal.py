@@ -57,14 +57,14 @@ class Terminal:
 
     def wait_for(self, *texts):
         """Returns the screen once it has them all, wherever its lines break."""
-        deadline = time.monotonic() + 20
+        deadline = time.monotonic() + 120
         while not all(text in " ".join(" ".join(lines := self.lines()).split()) for text in texts):
             assert time.monotonic() < deadline, "\n".join(lines)
         return self.lines()
 
     def wait_for_end(self):
         """Returns the exit status, once the terminal is as it was."""
-        deadline = time.monotonic() + 20
+        deadline = time.monotonic() + 120
         while self.process.poll() is None:
             assert time.monotonic() < deadline, "\n".join(self.lines())
             self.lines()

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+import memlog
 from tests.commands.terminal import Terminal
 from tests.conftest import PROBED, ROOT, text_of, wait_until
 from tests.launcher import jobs
@@ -20,6 +21,13 @@ for name in "first", "second":
     os.write(2, open(name, "rb").read())
 sys.exit(3)
 """
+
+
+@pytest.fixture
+def job():
+    with jobs.start("run", "--name", "job", "--", *jobs.python(JOB)) as launcher:
+        yield launcher
+        launcher.kill()
 
 
 def leaking(steps, op="kept"):
@@ -105,8 +113,7 @@ class TestInATerminal:
             assert "leaks 1.00 MiB" not in " ".join(terminal.wait_for("step 2 ", "2.00 MiB 2.00 MiB kept"))
 
     @pytest.mark.parametrize("way", ["q", signal.SIGINT, signal.SIGTERM])
-    def test_quitting_leaves_the_job_alone(self, way):
-        job = jobs.start("run", "--name", "job", "--", *jobs.python(JOB))
+    def test_quitting_leaves_the_job_alone(self, job, way):
         write("first", leaking(3))
         with Terminal("watch") as terminal:
             terminal.wait_for("job: step 3")
@@ -115,10 +122,9 @@ class TestInATerminal:
         assert job.poll() is None
         write("second", leaking(5)[len(leaking(3)) :])
         assert jobs.finish(job).returncode == 3
-        assert '"peak_bytes": 5242880' in jobs.run("peak", "job", "--format", "json").stdout
+        assert memlog.open("job").peak()["peak_bytes"].item() == 5 * MIB
 
-    def test_it_shows_every_line_of_a_job_that_pauses_and_ends_with_it(self):
-        job = jobs.start("run", "--name", "job", "--", *jobs.python(JOB))
+    def test_it_shows_every_line_of_a_job_that_pauses_and_ends_with_it(self, job):
         write("first", leaking(10))
         with Terminal("watch") as terminal:
             terminal.wait_for("step 10", "10.00 MiB 10.00 MiB kept")
