@@ -11,7 +11,7 @@ _READ_BYTES, _READS_AHEAD = 1 << 19, 32
 
 
 class GrowingSource:
-    """Once the log has begun, `fill` returns after that many `seconds`. Reads block, so a thread does them."""
+    """Once the log has begun, `fill` returns within `seconds`. Reads block, so a thread does them."""
 
     def __init__(self, source: Source, seconds: float) -> None:
         self.label, self.has_ended = source.label, False
