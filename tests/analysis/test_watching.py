@@ -1,11 +1,13 @@
 """What `memlog watch` says of a log that it has read in pieces, and of which it has forgotten most."""
 
+import gc
 from pathlib import Path
 
 import polars as pl
 import pytest
 
 import memlog
+from memlog.store.unstored_run import UnstoredRun
 from tests.conftest import PROBED, RECORDED, ROOT, tensorflow_peak
 from tests.trace import GPU, KIB, MIB, Trace
 from tests.watching import watched
@@ -73,6 +75,16 @@ def test_a_long_job_takes_bounded_memory_and_keeps_its_step_peak_and_leak(kept_b
         kept_bytes
     )
     assert bool(status.leaks.examined) == (not kept_bytes)
+
+
+def test_earlier_tables_do_not_wait_for_pythons_collector():
+    gc.disable()
+    try:
+        updates = watched(FIXTURES / "everyday" / "kept_tensors.log.zst", pieces=30).updates
+        left = sum(isinstance(own, UnstoredRun) for own in gc.get_objects())
+    finally:
+        gc.enable()
+    assert left < 4 < updates
 
 
 def test_the_limit_gives_the_steps_that_are_left():

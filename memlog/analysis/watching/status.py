@@ -1,5 +1,6 @@
 """What there is to say about a running job at one moment."""
 
+import gc
 import time
 from dataclasses import dataclass
 
@@ -77,6 +78,8 @@ class Watcher:
         """The status after an update, or after a pause. None if there is nothing new."""
         if update:
             self._latest, self._is_judged = (update, self._history.add(update)), False
+            # The earlier tables are in a cycle with their `resident`, and Python cannot see their size.
+            gc.collect()
         if not self._latest or self._is_judged:
             return None
         if is_last or (time.monotonic() > self._leaks_due and self._latest[0].read_share > _CAUGHT_UP):
