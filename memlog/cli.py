@@ -59,9 +59,9 @@ def _start(
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    """True peak memory, by op, from TensorFlow's logs.
+    """Find which lines of a TensorFlow job hold its memory, and what will fit.
 
-    Start with `memlog parse err.txt`, then `memlog peak --by op`.
+    Start with `memlog run -- python train.py`, or with `memlog oom err.txt` for a log that you have.
     """
 
 

@@ -12,7 +12,11 @@ from memlog.rendering.terminal import console
 
 def open_run(run: str | None, data: Path | None) -> Run:
     with console.progress_bar(run or "") as progress:
-        return memlog.open(run, data=data, progress=progress)
+        opened = memlog.open(run, data=data, progress=progress)
+    # `fits` and sweeps store runs too, so the last is not always the one in mind.
+    if run is None and memlog.runs(data=data).height > 1:
+        console.note(f"This is the latest run, {opened.name!r}. `memlog runs` lists the others.")
+    return opened
 
 
 def chosen(runs: Sequence[str] | None, every: bool) -> Sequence[str]:

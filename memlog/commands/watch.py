@@ -11,7 +11,7 @@ from memlog.commands import options
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from memlog.api.watching import Watch
+    from memlog.commands.watching import Watch
 
 _FRAME_SECONDS, _LINE_SECONDS, _PRINTED_HEIGHT, _PRINTED_WIDTH = 0.1, 2.0, 36, 120
 
@@ -59,7 +59,7 @@ def watch(
     data: options.DataOption = None,
 ) -> None:
     """Show a running job's memory, step, largest lines and leaks, live. Quitting leaves the job alone."""
-    from memlog.api.watching import Watch
+    from memlog.commands.watching import Watch
     from memlog.ingest.watched_log import find_log
     from memlog.rendering.terminal import console
     from memlog.rendering.terminal.watch import screen

@@ -148,7 +148,7 @@ def test_every_command_for_many_runs_takes_all(cli):
     for way in "--all", "rank[1]":
         assert cli("steps", way, "--format", "json").rows[-1]["run"] == "rank1"
     assert cli("report", "--all").status == 0
-    assert "Peak of each run and rank" in Path("report.html").read_text()
+    assert "rank1 takes 1.00 MiB more than rank0" in Path("report.html").read_text()
     assert "no benchmark results" in cli("bench", "--all").err
 
 

@@ -38,7 +38,7 @@ def loop(steps, kept_bytes, spike_in=0):
 
 
 @pytest.mark.parametrize(
-    "name", ["tf1.15-session", "tf2.22-convnet-eager", "tf2.22-convnet-graph", "tf2.22-convnet-xla"]
+    "name", ["tf2.8-convnet-graph", "tf2.22-convnet-eager", "tf2.22-convnet-graph", "tf2.22-convnet-xla"]
 )
 def test_the_peak_is_tensorflows_own(name):
     assert peak_of(watched(RECORDED / f"{name}.log.zst", most_rows=500).status) == tensorflow_peak(name)

@@ -172,3 +172,11 @@ def test_a_closed_pipe_is_a_quiet_exit():
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stdout.close()
         assert process.stderr.read() == b""
+
+
+def test_a_note_names_the_default_run_once_there_are_others(cli):
+    cli("parse", RECORDED / "tf2.22-tabular-graph.log.zst", "--name", "first")
+    assert "latest run" not in cli("peak").err
+    cli("parse", RECORDED / "tf2.22-tabular-onednn.log.zst", "--name", "second")
+    assert "the latest run, 'second'" in cli("peak").err
+    assert "latest run" not in cli("peak", "first").err

@@ -4,6 +4,7 @@ import json
 import sys
 
 import pytest
+import regex
 
 import memlog
 from tests.conftest import ROOT
@@ -55,3 +56,13 @@ def test_the_advice_follows_from_the_holders(reason, wanted):
     assert wanted in advice
     assert wanted in " ".join(done.stdout.split())
     assert ("smaller batch" in advice) == (reason == "batch")
+    assert "--cpu-limit" in advice
+
+
+def test_a_tensor_in_which_the_batch_is_folded_with_the_length_grows_with_the_batch():
+    run, _ = record(JOBS / "too_much.py", "sequences", "graph", options=["--cpu-limit", "128MiB"])
+    shape, advice = run.oom().select("shape", "advice").row(0)
+    (size,) = regex.findall(
+        r"([\d.]+) MiB, \d+% of what was needed, grows with the batch, [a-z ]+ 64", advice
+    )
+    assert (shape, float(size) > 64 * 96 * 8000 * 4 / 2**20) == ("[6144,8000]", True)

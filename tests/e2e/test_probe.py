@@ -12,7 +12,7 @@ import pytest
 from nbclient import NotebookClient
 
 import memlog
-from tests.conftest import bytes_by
+from tests.conftest import bytes_by, text_of
 from tests.e2e.conftest import (
     EXAMPLES,
     JOBS,
@@ -236,3 +236,22 @@ def test_xlas_flags_may_be_a_file_and_the_scratch_folder_may_have_a_space():
     run, _ = record(EXAMPLES / "convnet.py", "--mode", "xla", "--steps", "2", **variables)
     assert (run.launch["exit_status"], run.launch["gpus_seen"]) == (0, [])
     assert run.table("xla_values").lazy().collect().height
+
+
+def test_the_log_has_the_statements_that_ran_an_op_and_no_other_code():
+    script = [
+        "import tensorflow as tf",
+        "TOKEN = 'hunter2'",
+        "def work():",
+        "    password = 'swordfish'",
+        "    for _ in range(2):",
+        "        kept = tf.ones(",
+        "            (1024, 256))",
+        "    return kept",
+        "work()",
+    ]
+    Path("job.py").write_text("\n".join(script))
+    run, _ = record("job.py")
+    code = dict(run.code.select("source", "text").collect().rows())
+    assert code == {f"job.py:{number}": script[number - 1] for number in (3, 5, 6, 7)}
+    assert not re.search("hunter2|swordfish", text_of(next(Path("memlog-data/_logs").glob("job.log*"))))

@@ -6,6 +6,8 @@ import polars as pl
 import pytest
 
 import memlog
+from memlog.rendering.html import ledger_section
+from memlog.rendering.html.parts import Tensors
 from tests.analysis.test_steps import Job
 from tests.conftest import CONSTRUCTED, RECORDED, ROOT, tensorflow_peak
 from tests.parsers.benchmarks.logs import cnn, write
@@ -70,3 +72,16 @@ def test_a_figure_that_a_log_cannot_give():
     for name in "memory", "failure", "pie":
         with pytest.raises(memlog.MemlogError):
             run.figure(name)
+
+
+@pytest.mark.parametrize(("most", "rows"), [(6, 6), (5, 3), (1, 2)])
+def test_a_long_table_of_tensors_is_folded_and_still_adds_up(parse, monkeypatch, most, rows):
+    job = Job()
+    for op, size in [("Large", 8), *[("Equal", 1)] * 4, ("Last", 2)]:
+        job.make(op, size * MIB)
+    seen = []
+    monkeypatch.setattr(ledger_section, "_TENSOR_ROWS", most)
+    monkeypatch.setattr(ledger_section, "Tensors", lambda *own: seen.append(own[0]) or Tensors(*own))
+    memlog.report(parse(job))
+    sizes = [row[0][0] for row in seen[0].rows]
+    assert (len(sizes), sum(sizes)) == (rows, 14 * MIB)

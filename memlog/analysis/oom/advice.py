@@ -11,7 +11,9 @@ from memlog.analysis.oom.holders import Failures, Row
 from memlog.analysis.oom.reporter_advice import JAX_FRACTION, reporter_advice
 from memlog.schema import tensorflow_names
 from memlog.schema.keys import SIZE
+from memlog.schema.launch_record import Launch, limits
 from memlog.schema.tables import FailureKind, Memory
+from memlog.store.stored_run import manifest_of
 from memlog.text import binary_size
 
 _GIB = 1 << 30
@@ -30,8 +32,12 @@ def _is_on_host(failure: Row) -> bool:
     return bool(failure["memory"] == Memory.HOST)
 
 
-def _host_memory(failure: Row) -> Iterator[str]:
+def _host_memory(failure: Row, launch: Launch | None) -> Iterator[str]:
     allocator = failure["allocator"] or ""
+    if allocator in limits(launch) and failure["verdict"] != "refused":
+        setting = tensorflow_names.host_limit_setting(allocator)
+        yield f"The limit is the one that this run was given, with --cpu-limit or {setting}."
+        return
     is_pinned = "host" in allocator or failure["kind"] == FailureKind.DRIVER
     yield f"This is {'pinned ' * is_pinned}host RAM, not the GPU: a larger card will not help."
     if failure["verdict"] in ("oversized", "exhausted", "unknown"):
@@ -227,7 +233,11 @@ def advice(incident: Row, failures: Failures) -> list[str]:
             else "The job went on, so nothing has to change. Such requests usually come from autotuning, "
             "which then takes another algorithm. The rest applies only if you want them to succeed."
         )
-    found += _host_memory(failure) if _is_on_host(failure) else _small_limit(failure)
+    found += (
+        _host_memory(failure, manifest_of(failures.ledgers.run).launch)
+        if _is_on_host(failure)
+        else _small_limit(failure)
+    )
     is_about_holders = failure["verdict"] in ("oversized", "exhausted", "fragmented") and not _is_whole_array(
         failure
     )

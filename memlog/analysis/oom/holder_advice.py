@@ -28,6 +28,7 @@ _MAKES_A_VARIABLE = (
 )
 _ROLE, _SIZE = pl.col("role"), pl.col("requested_bytes")
 _ROWS = pl.col("shape").str.extract(r"^\[([0-9]{1,15})").cast(pl.Int64)
+_LENGTH = pl.col("shape").str.extract(r"^\[[0-9]{1,9},([0-9]{1,9}),").cast(pl.Int64)
 
 
 class _Moment:
@@ -62,7 +63,8 @@ class _Moment:
         # One large shape alone does not show a batch: the step's first tensor, or another shape, must agree.
         shaped = self.blocks.filter(of_a_step | (_ROLE == "input"), pl.col("shape").str.contains(","))
         agreed = shaped.filter((pl.col("shape").n_unique().over(_ROWS) > 1) | (_ROWS.first() == _ROWS))
-        rows = agreed.select(_ROWS).to_series().drop_nulls()
+        # A dense layer folds a batch of sequences into one dimension.
+        rows = agreed.select(_ROWS.append(_ROWS * _LENGTH)).to_series().drop_nulls()
         self.is_seen_to_grow = self.grows & (_ROWS.is_in(rows.implode()).fill_null(True) | rows.is_empty())
 
     def sum(self, chosen: pl.Expr) -> int:

@@ -311,7 +311,11 @@ _AROUND = (
         "] ValueError: Invalid model name",
         raised="yes",
     ),
-    _line(Stage.ROOT_ERROR, r"^\s*\(0\) [A-Za-z_ ]+: +(?P<value>.*\S)", "  (0) Internal: unhandled error"),
+    _line(
+        Stage.ROOT_ERROR,
+        r"(?:^|\] )\s*\(0\) [A-Za-z_ ]+: +(?P<value>.*\S)",
+        "  (0) Internal: unhandled error",
+    ),
     # Forks add keys of their own, so any counts while a header is open.
     _line(
         Stage.SETTING,

@@ -32,7 +32,7 @@ def _level(
     """A level that holds until its next point. The page takes its whole name and its unit from `meta`."""
     return go.Scatter(
         x=x.to_list(),
-        y=(sizes / scale[1]).round(5).to_list(),
+        y=(sizes / scale[1]).round_sig_figs(6).to_list(),
         name=plain(name if len(name) <= _LABEL_CHARACTERS else f"…{name[1 - _LABEL_CHARACTERS :]}"),
         meta={"name": plain(name), "unit": scale[0]},
         mode="lines",

@@ -76,7 +76,7 @@ class LedgerSection:
         def of_key(key: str) -> dict[str, object]:
             changes = self._timeline.stacks.changes(key)
             groups = changes.group_by("group", maintain_order=True).agg(
-                "sample", (pl.col("bytes") / self._timeline.scale[1]).round(5)
+                "sample", (pl.col("bytes") / self._timeline.scale[1]).round_sig_figs(6)
             )
             return {printable(name): own for name, *own in groups.rows()}
 

@@ -319,3 +319,27 @@ def test_mlperf():
         ("resnet", 256, "error", None, None),
         ("resnet", 256, "incomplete", 900, None),
     ]
+
+
+@pytest.mark.parametrize(
+    ("ending", "status", "said"),
+    [
+        (traceback("ValueError: Invalid model name"), "error", "ValueError: Invalid model name"),
+        (
+            [*traceback("InternalError: 2 root error(s) found."), "  (0) Internal: cuDNN launch failure"],
+            "error",
+            "cuDNN launch failure",
+        ),
+        (["Running warm up"], "incomplete", "warm"),
+        (["1\timages/sec: 2.0 +/- 0.0 (jitter = 0.0)\tnan", "total images/sec: 2.00"], "ok", "loss"),
+    ],
+)
+def test_the_note_says_what_went_wrong(ending, status, said):
+    ((found, note),) = rows([*cnn_header(), *ending], columns=("status", "note"))
+    assert (found, said in note) == (status, True)
+
+
+@needs_shared_logs
+def test_a_run_that_ran_out_of_memory_has_ooms_verdict_as_its_note():
+    run = memlog.parse(SHARED_LOGS / "benchmarks" / "lambda_fail_oom_train.log")
+    assert run.oom().filter("fatal")["verdict"][0] in run.bench()["note"].item()
