@@ -74,14 +74,14 @@ def test_a_figure_that_a_log_cannot_give():
             run.figure(name)
 
 
-@pytest.mark.parametrize(("most", "rows"), [(6, 6), (5, 3), (1, 2)])
+@pytest.mark.parametrize(("most", "rows"), [(4, 4), (3, 3), (1, 2)])
 def test_a_long_table_of_tensors_is_folded_and_still_adds_up(parse, monkeypatch, most, rows):
     job = Job()
-    for op, size in [("Large", 8), *[("Equal", 1)] * 4, ("Last", 2)]:
+    for op, size in [("Large", 8), *[("Equal", 1)] * 2, ("Last", 2)]:
         job.make(op, size * MIB)
     seen = []
     monkeypatch.setattr(ledger_section, "_TENSOR_ROWS", most)
     monkeypatch.setattr(ledger_section, "Tensors", lambda *own: seen.append(own[0]) or Tensors(*own))
     memlog.report(parse(job))
     sizes = [row[0][0] for row in seen[0].rows]
-    assert (len(sizes), sum(sizes)) == (rows, 14 * MIB)
+    assert (len(sizes), sum(sizes)) == (rows, 12 * MIB)

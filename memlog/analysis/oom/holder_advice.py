@@ -28,7 +28,8 @@ _MAKES_A_VARIABLE = (
 )
 _ROLE, _SIZE = pl.col("role"), pl.col("requested_bytes")
 _ROWS = pl.col("shape").str.extract(r"^\[([0-9]{1,15})").cast(pl.Int64)
-_LENGTH = pl.col("shape").str.extract(r"^\[[0-9]{1,9},([0-9]{1,9}),").cast(pl.Int64)
+# A dense layer folds a batch of sequences into one dimension.
+_FOLDED_ROWS = _ROWS * pl.col("shape").str.extract(r"^\[[0-9]{1,9},([0-9]{1,9}),").cast(pl.Int64)
 
 
 class _Moment:
@@ -63,8 +64,7 @@ class _Moment:
         # One large shape alone does not show a batch: the step's first tensor, or another shape, must agree.
         shaped = self.blocks.filter(of_a_step | (_ROLE == "input"), pl.col("shape").str.contains(","))
         agreed = shaped.filter((pl.col("shape").n_unique().over(_ROWS) > 1) | (_ROWS.first() == _ROWS))
-        # A dense layer folds a batch of sequences into one dimension.
-        rows = agreed.select(_ROWS.append(_ROWS * _LENGTH)).to_series().drop_nulls()
+        rows = agreed.select(_ROWS.append(_FOLDED_ROWS)).to_series().drop_nulls()
         self.is_seen_to_grow = self.grows & (_ROWS.is_in(rows.implode()).fill_null(True) | rows.is_empty())
 
     def sum(self, chosen: pl.Expr) -> int:
@@ -83,7 +83,9 @@ class _Moment:
         )
         covered = {one: sum(size for other, size in by_rows if other % one == 0) for one, _ in by_rows}
         most = max(covered.values(), default=0)
-        return max((one for one, size in covered.items() if size >= 0.95 * most), default=None)
+        found = max((one for one, size in covered.items() if size >= 0.95 * most), default=None)
+        unfolded = self.blocks.filter(of_a_step | (_ROLE == "input"), _FOLDED_ROWS.eq(found or 0), _ROWS > 1)
+        return int(unfolded.top_k(1, by=_SIZE).select(_ROWS).item()) if unfolded.height else found
 
 
 def _tensor(block: Row) -> str:

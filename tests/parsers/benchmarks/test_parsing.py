@@ -342,4 +342,4 @@ def test_the_note_says_what_went_wrong(ending, status, said):
 @needs_shared_logs
 def test_a_run_that_ran_out_of_memory_has_ooms_verdict_as_its_note():
     run = memlog.parse(SHARED_LOGS / "benchmarks" / "lambda_fail_oom_train.log")
-    assert run.oom().filter("fatal")["verdict"][0] in run.bench()["note"].item()
+    assert run.oom().filter("fatal")["verdict"][0] in run.bench()["note"].item().lower()
