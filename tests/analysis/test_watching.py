@@ -53,7 +53,7 @@ def test_the_lines_at_the_peak_are_those_of_the_command():
 
 
 @pytest.mark.parametrize("name", ["kept_tensors", "kept_trials", "arrays_each_epoch", "filling_cache"])
-def test_the_leaks_of_a_marked_job_are_those_of_the_command(name):
+def test_the_leaks_are_those_of_the_command(name):
     log, columns = FIXTURES / "everyday" / f"{name}.log.zst", ["allocator", "source", "bytes_per_step"]
     verdict = watched(log, most_rows=1000, pieces=6).status.leaks
     assert verdict.rows.select(columns).equals(memlog.parse(log).leaks().select(columns))

@@ -9,7 +9,7 @@ import memlog
 from memlog.rendering.html import ledger_section
 from memlog.rendering.html.parts import Tensors
 from tests.analysis.test_steps import Job
-from tests.conftest import CONSTRUCTED, RECORDED, ROOT, tensorflow_peak
+from tests.conftest import CONSTRUCTED, RECORDED, ROOT, tensorflow_peak, text_of
 from tests.parsers.benchmarks.logs import cnn, write
 from tests.trace import MIB
 
@@ -85,3 +85,14 @@ def test_a_long_table_of_tensors_is_folded_and_still_adds_up(parse, monkeypatch,
     memlog.report(parse(job))
     sizes = [row[0][0] for row in seen[0].rows]
     assert (len(sizes), sum(sizes)) == (rows, 12 * MIB)
+
+
+@pytest.mark.parametrize("is_traced", [False, True])
+def test_the_resident_memory_has_a_report_of_its_own(parse, is_traced):
+    lines = text_of(ROOT / "fixtures/everyday/arrays_each_epoch.log.zst").splitlines(keepends=True)
+    run = parse("".join(line for line in lines if is_traced or "memlog: " in line))
+    page = memlog.report(run, allocator="rss" if is_traced else None).read_text()
+    assert f"({run.peak(allocator='rss')['peak_bytes'].item():,} bytes)" in page
+    assert "Resident memory over time" in page
+    assert ("(rss) leaks" in page) == is_traced
+    assert "rss" in run._repr_html_()

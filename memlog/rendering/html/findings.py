@@ -18,7 +18,7 @@ from memlog.rendering.document import WHAT_TO_DO, Block, Bullets, Grid, Paragrap
 from memlog.rendering.leak_report import leak_advice, leak_origin, leak_sentence
 from memlog.rendering.oom_report import was_killed
 from memlog.schema.basis import MEANINGS, Basis
-from memlog.schema.tables import IDLE, LEDGER
+from memlog.schema.tables import IDLE, LEDGER, RSS, UNATTRIBUTED
 from memlog.store.stored_run import has_lines_of_code
 from memlog.text import amount, counted, exact_amount, ledger_name, listed
 
@@ -61,7 +61,9 @@ def _holders(ledger: RunTables, unit: str) -> Iterator[Paragraph]:
     if largest := _largest(breakdown(ledger, by, moment), by, unit):
         yield Paragraph(f"{opening}, with their padding, are {largest}")
     if largest := _largest(roles, "role", unit):
-        yield Paragraph(f"By role, with padding apart, it holds mostly {largest}")
+        unknown = int(roles.filter(role=UNATTRIBUTED)["bytes"].sum())
+        rest = f" The log gives no role to {amount(unknown, unit)}." * (unknown > roles["bytes"].sum() / 5)
+        yield Paragraph(f"By role, with padding apart, it holds {largest}{rest}")
     if idle := int(roles.filter(role=IDLE)["bytes"].sum()):
         yield Paragraph(
             f"{amount(idle, unit)} of XLA's block is idle: no value lies there even when it is fullest. "
@@ -83,7 +85,7 @@ def _about_peak(peak: Row, name: str, ledger: RunTables) -> Iterator[Paragraph]:
         yield Paragraph(f"The allocator reports {exact_amount(peak['reported_peak_bytes'], unit)}.")
     if (steady := peak["steady_peak_bytes"]) is not None and steady < 0.99 * size:
         yield Paragraph(f"After warm-up, its steps peak at {amount(steady, unit)}.")
-    if peak["live_bytes"]:
+    if peak["live_bytes"] and peak["allocator"] != RSS:
         yield from _holders(ledger, unit)
 
 

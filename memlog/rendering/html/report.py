@@ -30,12 +30,16 @@ _LEDGERS_DRAWN, _RUNS_TOLD = 4, 12
 
 
 def _with_memory(runs: Sequence[StoredRun], allocator: str | None) -> list[StoredRun]:
-    """The runs that have a trace or a failure, of this allocator if any has."""
+    """The runs that have a trace, a failure or `rss`, of this allocator if any has."""
 
     def has_allocator(run: StoredRun) -> bool:
         return any(rows.filter(allocator=allocator).collect().height for rows in (run.allocators, run.ooms))
 
-    found = [run for run in runs if any(has_rows(run, table) for table in ("allocators", "ooms", "marks"))]
+    found = [
+        run
+        for run in runs
+        if any(has_rows(run, table) for table in ("allocators", "ooms", "marks", "resident"))
+    ]
     return found if allocator in (None, RSS) else list(filter(has_allocator, found)) or found[:1]
 
 

@@ -330,7 +330,7 @@ def test_mlperf():
             "error",
             "cuDNN launch failure",
         ),
-        (["Running warm up"], "incomplete", "warm"),
+        (["Running warm up"], "incomplete", "Its output stops"),
         (["1\timages/sec: 2.0 +/- 0.0 (jitter = 0.0)\tnan", "total images/sec: 2.00"], "ok", "loss"),
     ],
 )
