@@ -196,6 +196,8 @@ def test_a_click_on_a_line_or_a_layer_picks_out_its_tensors(show, key, value):
     assert f"{count} blocks: {binary_size(size)}" in page.texts(".picked")[0]
     assert next(iter(boxes(page).values())) == binary_size(size)
     assert at_the_peak(page)[value] == f"{size / MIB:.2f}"
+    fills = page.js(f"[...{TIMELINE}.querySelectorAll('.js-fill')].map((own) => +own.style.fillOpacity)")
+    assert (fills.count(1), len(fills) > 5) == (1, True), "only the pick keeps its colour"
     page.click(".picked button", "Show all")
     assert (len(page.rows(".tensors")), value in at_the_peak(page)) == (rows["count"].sum(), False)
 

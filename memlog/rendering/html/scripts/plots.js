@@ -50,7 +50,7 @@ function withPick(traces, name, [samples, levels] = [[], []]) {
   const colour = cssColour("accent");
   const picked = { ...total, y, name: "picked", meta: { ...total.meta, name: name.replaceAll("&", "&amp;") } };
   return [
-    ...traces.map((trace) => (trace.stackgroup ? { ...trace, opacity: 0.22 } : trace)),
+    ...traces.map((trace) => (trace.stackgroup ? { ...trace, fillcolor: `${trace.fillcolor}38` } : trace)),
     { ...picked, fill: "tozeroy", fillcolor: colour, line: { shape: "hv", width: 1.5, color: colour } },
   ];
 }
