@@ -4,12 +4,23 @@ from pathlib import Path
 
 import polars as pl
 import pytest
+import regex
 
 import memlog
 from memlog.rendering.html import ledger_section
 from memlog.rendering.html.parts import Tensors
+from memlog.text import binary_size
 from tests.analysis.test_steps import Job
-from tests.conftest import CONSTRUCTED, RECORDED, ROOT, tensorflow_peak, text_of
+from tests.conftest import (
+    CONSTRUCTED,
+    RECORDED,
+    ROOT,
+    SHARED_LOGS,
+    bytes_by,
+    needs_shared_logs,
+    tensorflow_peak,
+    text_of,
+)
 from tests.parsers.benchmarks.logs import cnn, write
 from tests.trace import MIB
 
@@ -96,3 +107,13 @@ def test_the_resident_memory_has_a_report_of_its_own(parse, is_traced):
     assert "Resident memory over time" in page
     assert ("(rss) leaks" in page) == is_traced
     assert "rss" in run._repr_html_()
+
+
+@needs_shared_logs
+def test_the_two_sizes_of_what_is_idle_in_xlas_block_are_tied_together():
+    log = SHARED_LOGS / "tensorflow" / "tf2.22-cnn-xla-dumped.log.zst"
+    run = memlog.parse(log, xla_dump=log.with_name("tf2.22-cnn-xla-dumped.xla"))
+    alone, padded = (
+        binary_size(bytes_by(run.peak(by=by), by)["(idle in XLA's block)"]) for by in ("role", "op")
+    )
+    assert regex.search(f"{alone} of XLA.*is idle.*padding, that is the {padded} of", run._repr_html_())

@@ -65,9 +65,11 @@ def _holders(ledger: RunTables, unit: str) -> Iterator[Paragraph]:
         rest = f" The log gives no role to {amount(unknown, unit)}." * (unknown > roles["bytes"].sum() / 5)
         yield Paragraph(f"By role, with padding apart, it holds {largest}{rest}")
     if idle := int(roles.filter(role=IDLE)["bytes"].sum()):
+        padded = int(breakdown(ledger, "op", moment).filter(op=IDLE)["bytes"].sum())
+        rest = f" With the block's padding, that is the {amount(padded, unit)} of {IDLE} among the tensors."
         yield Paragraph(
-            f"{amount(idle, unit)} of XLA's block is idle: no value lies there even when it is fullest. "
-            "Sizes by op, line and scope add the block's padding to that."
+            f"{amount(idle, unit)} of XLA's block is idle: no value lies there even when it is fullest."
+            + rest * (padded > idle)
         )
 
 
