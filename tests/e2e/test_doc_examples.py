@@ -65,7 +65,7 @@ def test_the_commands_of_a_page_run(name, users_folder):
     with socket.create_server(("127.0.0.1", 0)) as free:
         commands = commands.replace("node1", "127.0.0.1").replace("8786", str(free.getsockname()[1]))
     with ExitStack() as servers:
-        for line in commands.splitlines():
+        for line in filter(None, commands.splitlines()):
             run_in_a_shell(line, servers)
 
 
