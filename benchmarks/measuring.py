@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 MIB = 1 << 20
+RSS_UNIT = 1 if sys.platform == "darwin" else 1024  # the bytes in one of `ru_maxrss`
 Command = list[str | Path]
 
 
@@ -44,5 +45,4 @@ def measure(command: Command, keeps_output: bool = False) -> Measurement:
         if process.returncode and not (process.returncode == 1 and "check" in command):
             errors.seek(0)
             sys.exit(f"{errors.read()}{' '.join(map(str, command))} failed with status {process.returncode}.")
-    unit = 1 if sys.platform == "darwin" else 1024
-    return Measurement(time.perf_counter() - start, usage.ru_maxrss * unit, printed)
+    return Measurement(time.perf_counter() - start, usage.ru_maxrss * RSS_UNIT, printed)

@@ -16,7 +16,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from measuring import MIB, measure, memlog
+from measuring import MIB, RSS_UNIT, measure, memlog
 from xopen import xopen
 
 _COUNT, _TIME = re.compile(rb"([\d,]+) lines\."), re.compile(rb"I0000 00:00:(\d+\.\d+)")
@@ -38,7 +38,7 @@ def watch_screen(folder: str) -> tuple[list[tuple[float, int]], int]:
             for count in _COUNT.findall(os.read(outer, 1 << 16)):
                 lines = max(lines, int(count.replace(b",", b"")))
         seen.append((time.time(), lines))
-    return seen, ended[2].ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return seen, ended[2].ru_maxrss * RSS_UNIT
 
 
 def lags(log: Path, seen: list[tuple[float, int]]) -> tuple[list[float], int]:

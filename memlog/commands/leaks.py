@@ -1,7 +1,3 @@
-from typing import Annotated
-
-import typer
-
 from memlog.commands import options
 from memlog.errors import NoRecordsError
 from memlog.rendering.formats import Format
@@ -9,9 +5,7 @@ from memlog.rendering.formats import Format
 
 def leaks(
     run: options.RunArgument = None,
-    limit: Annotated[
-        str | None, typer.Option(help="The memory there is, if the log does not say: 16GiB.")
-    ] = None,
+    limit: options.LimitOption = None,
     step_marker: options.MarkerOption = None,
     allocator: options.AllocatorOption = None,
     format: options.FormatOption = Format.TABLE,

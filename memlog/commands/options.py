@@ -31,6 +31,9 @@ DataOption = Annotated[
 UnusedDataOption = Annotated[Path | None, typer.Option("--data", hidden=True)]
 FormatOption = Annotated[Format, typer.Option("--format", help="How to print the rows.")]
 AllocatorOption = Annotated[str | None, typer.Option("--allocator", help="Only this allocator.")]
+LimitOption = Annotated[
+    str | None, typer.Option("--limit", help="The memory there is, if the log does not say: 16GiB.")
+]
 MarkerOption = Annotated[
     str | None, typer.Option("--step-marker", help="A regex for the op, or the line, that starts each step.")
 ]

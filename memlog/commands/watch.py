@@ -49,9 +49,7 @@ def watch(
     run: Annotated[
         str | None, typer.Argument(help="A run's name or a log's path. By default, the job that is running.")
     ] = None,
-    limit: Annotated[
-        str | None, typer.Option(help="The memory there is, if the log does not say: 16GiB.")
-    ] = None,
+    limit: options.LimitOption = None,
     once: Annotated[
         bool, typer.Option("--once", help="Print the screen for the log as it is, and end.")
     ] = False,

@@ -18,13 +18,13 @@ from memlog.reading.growing import GrowingSource
 from memlog.reading.source import open_source
 from memlog.schema import launch_record
 from memlog.schema.tables import ALLOCATIONS, LEDGER, SCHEMAS, with_schema
-from memlog.schema.update import Update
+from memlog.schema.update import NEARLY_ALL, Update
 
 _PIECE_SECONDS, _POLL_SECONDS = 0.3, 0.05
 # An update waits this many times as long as the last one took, which leaves the processor to the job.
 _REST = 2
 # While it catches up, updates are rarer.
-_LINES_PER_UPDATE, _CATCHING_UP_SECONDS, _NEARLY_ALL = 500_000, 1.0, 0.98
+_LINES_PER_UPDATE, _CATCHING_UP_SECONDS = 500_000, 1.0
 _COLLECTED = ("probe", "resident", "oom")
 _GROWING = ("events", "dispatches", "marks", "resident", "python_memory")
 _BLOCK = (*LEDGER, "line")
@@ -90,7 +90,7 @@ class Follower:
                 self._may_grow &= (stages.launch() or {}).get("exit_status") is None
                 batch = next(coming)
             untold = stages.line_count - told
-            is_caught_up = not batch.done() and self._read_share() > _NEARLY_ALL
+            is_caught_up = not batch.done() and self._read_share() > NEARLY_ALL
             if untold > _LINES_PER_UPDATE or (
                 untold and time.monotonic() > due + _CATCHING_UP_SECONDS * (not is_caught_up)
             ):

@@ -7,6 +7,8 @@ import polars as pl
 
 from memlog.schema.launch_record import Launch
 
+NEARLY_ALL = 0.98  # the `read_share` from which a reader has caught up
+
 
 @dataclass(frozen=True)
 class Update:

@@ -10,6 +10,7 @@ from memlog.analysis.breakdown import breakdown
 from memlog.analysis.leaks.verdict import Verdict, leaks
 from memlog.analysis.oom.holders import Failures, Row, failures_of
 from memlog.analysis.peak import peaks
+from memlog.analysis.support.marked_steps import MARKED
 from memlog.analysis.support.moments import END, PEAK, state_at
 from memlog.analysis.support.run_tables import RunTables, code_of
 from memlog.analysis.timeline import choose_axis, thin, timeline
@@ -61,7 +62,7 @@ def _latest_step(tables: RunTables) -> Row | None:
     marks = tables.run.marks.collect()
     step, epoch = (marks.filter(kind=kind)["number"].last() for kind in ("step", "epoch"))
     if step and "untraced" in marks["kind"]:
-        return {"step": step, "epoch": epoch, "steps_basis": "marked"}
+        return {"step": step, "epoch": epoch, "steps_basis": MARKED}
     return spans.row(0, named=True) if spans.height else None
 
 
@@ -83,12 +84,15 @@ class Watcher:
         if not self._latest or self._is_judged:
             return None
         if is_last or (time.monotonic() > self._leaks_due and self._latest[0].read_share > _CAUGHT_UP):
-            started, tables = time.monotonic(), self._chosen(self._history.evenly(self._latest[1]))
-            self._leaks, self._is_judged = leaks(tables, self._limit, self._allocator is None), True
-            if self._history.steps.is_lost and not self._latest[1].begun.height:
-                self._leaks = Verdict(doubts=[_STEPS_ARE_LOST])
+            started = time.monotonic()
+            self._leaks, self._is_judged = self._verdict(self._latest[1]), True
             self._leaks_due = time.monotonic() + _REST * (time.monotonic() - started)
         return self._status(*self._latest) if update or self._is_judged else None
+
+    def _verdict(self, every: RunTables) -> Verdict:
+        if self._history.steps.is_lost and every.begun.is_empty():
+            return Verdict(doubts=[_STEPS_ARE_LOST])
+        return leaks(self._chosen(self._history.evenly(every)), self._limit, self._allocator is None)
 
     def _status(self, update: Update, every: RunTables) -> Status:
         tables = self._chosen(every)

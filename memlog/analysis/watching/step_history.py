@@ -15,7 +15,7 @@ class StepHistory:
 
     def __init__(self) -> None:
         self.old, self.stride = SPANS.to_frame(), 1
-        self._is_lost = False  # for good: a part of the log is gone whose steps were not known
+        self._has_gap = False  # a part of the log is gone whose steps were not known
         self.is_lost = False  # that, or the steps that are now inferred do not go on from the old ones
 
     def last(self, column: str) -> pl.Expr:
@@ -31,7 +31,7 @@ class StepHistory:
         self.old = self.old.filter(~(_IS_INFERRED & pl.col("process").is_in(marked)))
         inferred = found.filter(_IS_INFERRED).with_columns(last=self.last("line"))
         goes_on = ((pl.col("last") == 0) | (pl.col("last") == _LINE)).any().over("process")
-        self.is_lost = self._is_lost or not inferred.select(goes_on.all()).item()
+        self.is_lost = self._has_gap or not inferred.select(goes_on.all()).item()
         # Steps that are inferred count from 1 in whatever part of a log they are found.
         counted = (self.last("step") + pl.int_range(1, pl.len() + 1)).over("process", "session")
         new = found.filter(self.last("line") < _LINE).with_columns(
@@ -45,7 +45,7 @@ class StepHistory:
         That is `since`, the last cut's, if the steps need all rows and it is not urgent.
         """
         starts = steps.filter(since <= _LINE)["line"].sort()
-        if steps.filter(~_IS_INFERRED).height or self._is_lost:
+        if steps.filter(~_IS_INFERRED).height or self._has_gap:
             # A cut at the start of a step leaves the loop in its phase.
             later = starts.filter(starts >= wanted)
             cut = int(later[0]) if len(later) > _UNSETTLED + 1 else wanted
@@ -57,7 +57,7 @@ class StepHistory:
             is_settled = _LINE.rank(descending=True).over("process") > _UNSETTLED
             self.old = steps.filter(is_settled | (self.last("line") >= _LINE))
             return int(starts[max(int(starts.search_sorted(min(wanted, needed), "right")) - 1, 0)])
-        self._is_lost = is_urgent
+        self._has_gap = is_urgent
         return wanted if is_urgent else since
 
     def thin(self) -> None:

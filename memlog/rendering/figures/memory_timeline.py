@@ -22,6 +22,7 @@ from memlog.schema.tables import RSS, Unit
 from memlog.text import amount, counted
 
 POINTS = 700
+DIGITS = 6  # of a level. More would only make the page larger.
 _FAILURE_MARKS, _LABEL_CHARACTERS = 30, 36
 _HATCHED = {"shape": "/", "fgcolor": ALARM, "bgcolor": "rgba(176, 0, 32, 0.25)", "size": 7}
 
@@ -32,7 +33,7 @@ def _level(
     """A level that holds until its next point. The page takes its whole name and its unit from `meta`."""
     return go.Scatter(
         x=x.to_list(),
-        y=(sizes / scale[1]).round_sig_figs(6).to_list(),
+        y=(sizes / scale[1]).round_sig_figs(DIGITS).to_list(),
         name=plain(name if len(name) <= _LABEL_CHARACTERS else f"…{name[1 - _LABEL_CHARACTERS :]}"),
         meta={"name": plain(name), "unit": scale[0]},
         mode="lines",

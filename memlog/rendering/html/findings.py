@@ -56,16 +56,17 @@ def _largest(rows: pl.DataFrame, by: str, unit: str) -> str:
 
 def _holders(ledger: RunTables, unit: str) -> Iterator[Paragraph]:
     moment, by = state_at(ledger, PEAK), "source" if has_lines_of_code(ledger.run) else "op"
-    roles = breakdown(ledger, "role", moment)
+    roles, holders = breakdown(ledger, "role", moment), breakdown(ledger, by, moment)
     opening = "The lines that hold most" if by == "source" else "Summed per op, the largest holders"
-    if largest := _largest(breakdown(ledger, by, moment), by, unit):
+    if largest := _largest(holders, by, unit):
         yield Paragraph(f"{opening}, with their padding, are {largest}")
     if largest := _largest(roles, "role", unit):
         unknown = int(roles.filter(role=UNATTRIBUTED)["bytes"].sum())
         rest = f" The log gives no role to {amount(unknown, unit)}." * (unknown > roles["bytes"].sum() / 5)
         yield Paragraph(f"By role, with padding apart, it holds {largest}{rest}")
     if idle := int(roles.filter(role=IDLE)["bytes"].sum()):
-        padded = int(breakdown(ledger, "op", moment).filter(op=IDLE)["bytes"].sum())
+        ops = holders if by == "op" else breakdown(ledger, "op", moment)
+        padded = int(ops.filter(op=IDLE)["bytes"].sum())
         rest = f" With the block's padding, that is the {amount(padded, unit)} of {IDLE} among the tensors."
         yield Paragraph(
             f"{amount(idle, unit)} of XLA's block is idle: no value lies there even when it is fullest."

@@ -11,7 +11,7 @@ from memlog.analysis.support.moments import PEAK, state_at
 from memlog.analysis.support.run_tables import RunTables
 from memlog.rendering.figures.by_name import STACKED_BY
 from memlog.rendering.figures.ledger_figures import LedgerFigures
-from memlog.rendering.figures.memory_timeline import MemoryTimeline
+from memlog.rendering.figures.memory_timeline import DIGITS, MemoryTimeline
 from memlog.rendering.html.parts import (
     Bar,
     Bars,
@@ -76,7 +76,7 @@ class LedgerSection:
         def of_key(key: str) -> dict[str, object]:
             changes = self._timeline.stacks.changes(key)
             groups = changes.group_by("group", maintain_order=True).agg(
-                "sample", (pl.col("bytes") / self._timeline.scale[1]).round_sig_figs(6)
+                "sample", (pl.col("bytes") / self._timeline.scale[1]).round_sig_figs(DIGITS)
             )
             return {printable(name): own for name, *own in groups.rows()}
 

@@ -10,6 +10,7 @@ from rich.text import Text
 
 from memlog.analysis.oom.holders import Row
 from memlog.analysis.oom.reasons import reason
+from memlog.analysis.support.marked_steps import INFERRED
 from memlog.analysis.watching.status import Status
 from memlog.rendering.cells import MISSING
 from memlog.rendering.leak_report import leak_advice, leak_origin, leak_sentence
@@ -18,10 +19,11 @@ from memlog.rendering.terminal.chart import text_chart
 from memlog.rendering.terminal.run import ending
 from memlog.schema.basis import Basis
 from memlog.schema.tables import LEDGER
+from memlog.schema.update import NEARLY_ALL
 from memlog.text import amount, counted, ledger_name, printable
 
 _LEDGERS, _LEAKS = 4, 2
-_QUIET_SECONDS, _CAUGHT_UP, _NEARLY_FULL = 5, 0.98, 0.9
+_QUIET_SECONDS, _NEARLY_FULL = 5, 0.9
 _CHART_ROWS, _FEWEST_HOLDERS, _MOST_HOLDERS = 12, 4, 12
 
 
@@ -29,7 +31,7 @@ def _step(status: Status) -> str:
     if not (step := status.step):
         return "step unknown"
     epoch = f", in epoch {step['epoch']:,}" if step["epoch"] else ""
-    guess = " (inferred)" if step["steps_basis"] == "inferred" else ""
+    guess = " (inferred)" if step["steps_basis"] == INFERRED else ""
     return f"step {step['step']:,}{epoch}{guess}"
 
 
@@ -44,7 +46,7 @@ def _size(row: Row, column: str) -> str:
 def _heading(name: str, status: Status, quiet_seconds: float) -> Text:
     if status.launch and status.launch["ending"]:
         state = ending(status.launch)
-    elif status.read_share < _CAUGHT_UP:
+    elif status.read_share < NEARLY_ALL:
         state = f"Catching up: {status.read_share:.0%} of the log is read."
     else:
         state = f"No new line for {quiet_seconds:,.0f} s." if quiet_seconds > _QUIET_SECONDS else ""
